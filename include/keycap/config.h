@@ -1,0 +1,103 @@
+/* The configuration: read once, never changed, and shared by every thread. */
+#ifndef KEYCAP_CONFIG_H
+#define KEYCAP_CONFIG_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum rule_action { ACTION_REJECT, ACTION_OBSERVE, ACTION_TRIM, ACTION_EXEMPT };
+enum rule_keep { KEEP_UNSET, KEEP_HIGHEST, KEEP_LOWEST };
+
+/* A limit that is not set is 0. One that is set is below 2^48. */
+struct rule {
+    char *prefix; /* may hold any byte */
+    size_t prefix_len;
+    enum rule_action action;
+    enum rule_keep keep;
+    int64_t max_elements;
+    int64_t max_bytes;
+    int64_t max_element_bytes;
+    int64_t max_reply_elements;
+    int64_t max_reply_bytes;
+    double warn_at; /* fractions of a limit */
+    double slack;
+};
+
+struct prefix_tree;
+
+struct policy {
+    struct rule *rules;
+    size_t rule_count;
+    bool dry_run;
+    struct prefix_tree *tree;
+};
+
+/* A host name or address with a port, or a Unix socket's path with port 0. */
+struct address {
+    char *host;
+    uint16_t port;
+};
+
+struct address_list {
+    struct address *items;
+    size_t count;
+};
+
+/* A file that is not named is NULL. */
+struct tls_files {
+    bool enabled;
+    char *cert;
+    char *key;
+    char *ca;
+};
+
+/* Both are NULL for no login; the username alone is NULL for the default user. */
+struct credentials {
+    char *username;
+    char *password;
+};
+
+enum on_failure { ON_FAILURE_BY_BACKEND, ON_FAILURE_CLOSE, ON_FAILURE_ERROR };
+
+struct config {
+    struct address_list listen;
+    struct address announce; /* host is NULL when not set */
+    unsigned threads;
+    bool protected_mode;
+    struct tls_files tls;
+    struct {
+        struct address_list nodes;
+        int64_t timeout_ms;
+        enum on_failure on_failure;
+        struct credentials login;
+        char *sentinel_master; /* NULL without Sentinel */
+        struct credentials sentinel_login;
+        struct tls_files tls;
+    } backend;
+    struct {
+        int64_t memory;
+        int64_t request_bytes;
+        int64_t clients;
+    } limits;
+    struct policy policy;
+};
+
+/* One line for the user: "FILE:LINE: what is wrong, and what would be right". */
+struct config_error {
+    char text[1024];
+};
+
+/* Each returns a configuration for config_free, or NULL with `error` filled in. */
+struct config *config_load(const char *path, struct config_error *error);
+struct config *config_parse(const char *name, const char *text, size_t len,
+                            struct config_error *error);
+/* `listen` may be NULL. */
+struct config *config_for_backend(const char *backend, const char *listen,
+                                  struct config_error *error);
+void config_free(struct config *config);
+
+/* The rule with the longest prefix of `key`, or NULL. */
+const struct rule *policy_match(const struct policy *policy, const char *key, size_t len);
+
+#endif
