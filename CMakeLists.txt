@@ -61,7 +61,7 @@ if(NOT KEYCAP_SANITIZE)
   target_link_libraries(keycap_core PUBLIC PkgConfig::JEMALLOC)
   target_compile_definitions(keycap_core PUBLIC KEYCAP_JEMALLOC)
   # With LTO the linker sees no call to malloc, and would drop the library as unused.
-  target_link_options(keycap_core PUBLIC LINKER:--undefined=mallctl)
+  target_link_options(keycap_core PUBLIC LINKER:--no-as-needed)
 endif()
 
 # Each NAME.lua becomes `const char NAME_lua[]`, which ends in a NUL.
