@@ -30,10 +30,12 @@ struct policy {
     struct rule *rules;
     size_t rule_count;
     bool dry_run;
+    double warn_at; /* already copied into each rule that has none of its own */
     struct prefix_tree *tree;
 };
 
-/* A host name or address with a port, or a Unix socket's path with port 0. */
+/* A host name or address (IPv6 without brackets) with a port, or a Unix socket's path with port 0.
+ */
 struct address {
     char *host;
     uint16_t port;
@@ -44,7 +46,7 @@ struct address_list {
     size_t count;
 };
 
-/* A file that is not named is NULL. */
+/* A file that is not named is NULL. A backend with no `ca` is verified against the system's. */
 struct tls_files {
     bool enabled;
     char *cert;
