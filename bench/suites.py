@@ -1,0 +1,172 @@
+"""Every benchmark, with the goal that keycap sets itself in it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import loads
+from backend import CLUSTER, SINGLE
+from loads import EVALSHA, GET, GROWING_WRITES, SET, Commands, Load, Refused, Stall
+from meter import Figure
+from plan import ROOMY_RULE, Case, Lineup, Medians, Ratio, Row, Suite, best_peer, quotient
+from proxies import Keycap
+
+RPUSH = GROWING_WRITES["list"]
+TIGHT_RULE = 'prefix: "", max_elements: 5000, max_bytes: 1MiB'
+# By pipeline depth: enough for about half a second.
+REQUESTS = {1: 40_000, 16: 300_000, 128: 500_000}
+READ_AND_WRITE = {"get": GET, "set": SET}
+
+
+def _against_peers(name: str, lineup: Lineup, load: Load, requests: int,
+                   goal: float | None = None, only: Collection[str] = ()) -> Case:
+    """`only` names the proxies that can serve the load, when some cannot."""
+    shallow_pipeline = isinstance(load, Commands) and load.pipeline == 16
+    proxies = lineup.proxies(twemproxy_buffer=2048 if shallow_pipeline else 512)
+    rows = [Row(label, proxy, load, requests) for label, proxy in proxies.items()
+            if label in only or not only]
+
+    def lead_of(label: str, at_least: float | None) -> Ratio:
+        return Ratio(f"best peer's CPU ÷ {label}'s", lambda medians: (
+            best_peer(medians, Figure.PROXY_CPU) / medians[label][Figure.PROXY_CPU]), at_least)
+
+    return Case(name, rows, [lead_of("keycap", goal if lineup.topology == SINGLE else None),
+                             *(lead_of(extra, None) for extra in lineup.extras)])
+
+
+def _cpu_ratio(over: str, under: str, at_most: float | None = None) -> Ratio:
+    return Ratio(f"keycap's CPU, {over} ÷ {under}", quotient(Figure.PROXY_CPU, over, under),
+                 at_most=at_most)
+
+
+def core(lineup: Lineup) -> list[Case]:
+    plans = [(name, command, depth, goal) for depth, goal in ((128, 2.0), (16, 1.15), (1, 1.0))
+             for name, command in READ_AND_WRITE.items()]
+    return [_against_peers(f"{name}-p{depth}", lineup, Commands(command, depth), REQUESTS[depth],
+                           goal)
+            for name, command, depth, goal in [*plans, ("rpush", RPUSH, 128, 1.5)]]
+
+
+def features(lineup: Lineup) -> list[Case]:
+    pubsub = ["keycap", "predixy"]
+    multi = pubsub if lineup.topology == SINGLE else ["keycap"]
+    return [
+        _against_peers("multi-set-get", lineup, loads.SET_AND_GET, 15_000, only=multi),
+        _against_peers("multi-lpush-ltrim", lineup, loads.PUSH_AND_TRIM, 15_000, only=multi),
+        _against_peers("evalsha-p16", lineup, Commands(EVALSHA, 16), 120_000),
+        _against_peers("fanout-p1", lineup, loads.FanOut(1), 25_000, only=pubsub),
+        _against_peers("fanout-p16", lineup, loads.FanOut(16), 300_000, only=pubsub),
+        *(Case(f"resp3-get-p{depth}",
+               [Row(name, lineup.keycap(), Commands(GET, depth, resp3=resp3), REQUESTS[depth])
+                for name, resp3 in (("RESP2", False), ("RESP3", True))],
+               [_cpu_ratio("RESP3", "RESP2")]) for depth in (1, 128)),
+    ]
+
+
+def tls(lineup: Lineup) -> list[Case]:
+    plain = lineup.keycap()
+    secured = {"TLS to clients": replace(plain, tls=True),
+               "TLS on both sides": replace(plain, tls=True, backend_tls=True)}
+    return [Case(f"get-p{depth}",
+                 [Row(name, proxy, Commands(GET, depth), REQUESTS[depth])
+                  for name, proxy in {"plain": plain, **secured}.items()],
+                 [_cpu_ratio(name, "plain") for name in secured]) for depth in (1, 128)]
+
+
+def _guard_surcharge(medians: Medians) -> float:
+    redis = {name: sample[Figure.REDIS_CPU] for name, sample in medians.items()}
+    return (redis["guarded"] - redis["no rule, a million keys"]) / redis["plain RPUSH"]
+
+
+def _budget_case(lineup: Lineup, kind: str) -> Case:
+    no_rule = Keycap(lineup.binary)
+    hot = Commands(GROWING_WRITES[kind], 128)
+    cold = replace(hot, keys=1_000_000)
+    rows = [
+        Row("plain RPUSH", no_rule, Commands(RPUSH, 128), 200_000),
+        Row("no rule, a million keys", no_rule, cold, 80_000),
+        Row("no rule", no_rule, hot, 200_000),
+        Row("on credit", lineup.keycap(), hot, 200_000),
+        Row("guarded", lineup.keycap(), cold, 80_000),
+        Row("two processes", lineup.keycap(copies=2), hot, 80_000),
+        Row("two processes, slack 5%", lineup.keycap(f"{ROOMY_RULE}, slack: 5%", 2), hot, 200_000),
+        Row("refused", lineup.keycap(TIGHT_RULE), Refused(kind, 5000), 80_000),
+    ]
+    return Case(kind, rows, [
+        _cpu_ratio("on credit", "no rule", at_most=1.25),
+        Ratio("Redis's CPU, on credit ÷ no rule",
+              quotient(Figure.REDIS_CPU, "on credit", "no rule"), at_most=1.05),
+        Ratio("Redis's extra CPU a guarded write, in plain RPUSHes", _guard_surcharge, at_most=2.5),
+    ])
+
+
+def budgets(lineup: Lineup) -> list[Case]:
+    return [_budget_case(lineup, kind) for kind in GROWING_WRITES]
+
+
+def rules(lineup: Lineup) -> list[Case]:
+    """Each of the load's 10,000 keys falls under a rule of its own."""
+    count = 10_000
+    many = tuple(ROOMY_RULE.replace('""', f'"key:{number:012}"') for number in range(count))
+    proxies = {"one rule": lineup.keycap(), "10,000 rules": Keycap(lineup.binary, many)}
+    return [Case(f"{name}-p128",
+                 [Row(label, proxy, Commands(command, 128, keys=count), REQUESTS[128])
+                  for label, proxy in proxies.items()],
+                 [_cpu_ratio("10,000 rules", "one rule", at_most=1.1)])
+            for name, command in {**READ_AND_WRITE, "rpush": RPUSH}.items()]
+
+
+def _stall_case(lineup: Lineup, kind: str) -> Case:
+    big_key = Refused(kind, 1_000_000)
+    limits = {"refused by elements": TIGHT_RULE, "refused by bytes": 'prefix: "", max_bytes: 1MiB'}
+    rows = [Row("small writes", Keycap(lineup.binary), Stall(loads.small_writes, big_key), 100_000),
+            *(Row(name, lineup.keycap(rule), Stall(big_key, big_key), 100_000)
+              for name, rule in limits.items())]
+    return Case(kind, rows, fresh=True, ratios=[
+        Ratio(f"longest command, {name} ÷ small writes",
+              quotient(Figure.COMMAND_MAX, name, "small writes"), at_most=1) for name in limits])
+
+
+def stall(lineup: Lineup) -> list[Case]:
+    return [_stall_case(lineup, kind) for kind in GROWING_WRITES if kind != "string"]
+
+
+def clients(lineup: Lineup) -> list[Case]:
+    case = _against_peers("get-10000-clients", lineup, loads.crowd, 40_000)
+    idle = Ratio("keycap's KiB an idle client",
+                 lambda medians: medians["keycap"][Figure.CLIENT_BYTES] / 1024, at_most=1)
+    return [replace(case, ratios=[*case.ratios, idle], fresh=True)]
+
+
+def ledger(lineup: Lineup) -> list[Case]:
+    return [Case("new-keys", [Row("keycap", lineup.keycap(), loads.passing_keys, 500_000)],
+                 fresh=True)]
+
+
+def _neighbour_case(lineup: Lineup, name: str, gets: Commands, requests: int) -> Case:
+    """Redis alone shows the wait that no proxy can remove."""
+    rows = [Row(label, proxy, loads.BesideBigValues(gets), requests)
+            for label, proxy in lineup.proxies(twemproxy_buffer=16384).items()]
+    if lineup.topology == SINGLE:
+        rows.append(replace(rows[0], name="Redis alone", proxy=None))
+    return Case(name, rows, [
+        Ratio("keycap's p99 ÷ best peer's", lambda medians: (
+            medians["keycap"][Figure.P99] / best_peer(medians, Figure.P99)), at_most=0.5)])
+
+
+def neighbour(lineup: Lineup) -> list[Case]:
+    return [_neighbour_case(lineup, "get-1-client", Commands(GET, 1, clients=1), 1000),
+            _neighbour_case(lineup, "get-50-clients", Commands(GET, 1), 10_000)]
+
+
+BOTH = (SINGLE, CLUSTER)
+SUITES = {
+    "core": Suite("GET, SET and RPUSH under a rule", core, BOTH, usual=BOTH),
+    "features": Suite("Transactions, scripts, pub/sub and RESP3", features, BOTH),
+    "tls": Suite("TLS", tls, tls=True),
+    "budgets": Suite("The cost of a budget, by type, at pipeline 128", budgets),
+    "rules": Suite("Ten thousand rules against one", rules, BOTH),
+    "stall": Suite("Refused writes on a key of a million elements", stall),
+    "clients": Suite("Ten thousand clients", clients, BOTH),
+    "ledger": Suite("Memory while new keys pass through", ledger, BOTH),
+    "neighbour": Suite("Small GETs beside a client that moves 4 MiB values", neighbour, BOTH),
+}
