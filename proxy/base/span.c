@@ -1,0 +1,43 @@
+#include "keycap/buffer.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+bool span_equals(struct span a, struct span b) {
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+bool span_is(struct span span, const char *word) {
+    return span.len == strlen(word) && strncasecmp(span.data, word, span.len) == 0;
+}
+
+bool span_to_integer(struct span span, int64_t *value) {
+    bool negative = span.len > 0 && span.data[0] == '-';
+    size_t digits = span.len - negative;
+    if (digits == 0 || digits > 19 || (span.data[negative] == '0' && span.len > 1))
+        return false;
+    uint64_t magnitude = 0;
+    for (size_t i = negative; i < span.len; i++) {
+        unsigned digit = (unsigned char)span.data[i] - (unsigned)'0';
+        if (digit > 9)
+            return false;
+        magnitude = magnitude * 10 + digit;
+    }
+    if (magnitude > (uint64_t)INT64_MAX + negative)
+        return false;
+    *value = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return true;
+}
+
+bool span_to_double(struct span span, double *value) {
+    char text[5 * 1024];
+    if (span.len == 0 || span.len >= sizeof text || isspace((unsigned char)span.data[0]))
+        return false;
+    memcpy(text, span.data, span.len);
+    text[span.len] = '\0';
+    char *end = NULL;
+    *value = strtod(text, &end);
+    return end == text + span.len && !isnan(*value);
+}
