@@ -79,8 +79,8 @@ static struct config *keep_if(bool valid, struct config *config) {
 
 struct config *config_parse(const char *name, const char *text, size_t len,
                             struct config_error *error) {
-    struct document document = {.name = name, .error = error};
-    const yaml_node_t *root = document_load(&document, text, len);
+    struct document document = {.name = name, .text = text, .len = len, .error = error};
+    const yaml_node_t *root = document_load(&document);
     if (root == NULL)
         return NULL;
     struct config *config = new_config();

@@ -50,12 +50,17 @@ static bool mentions(const char *text, const char *words) {
     return text != NULL && strstr(text, words) != NULL;
 }
 
-static bool fail_syntax(struct document *document, const yaml_parser_t *parser, const char *text) {
+static size_t newlines_before(const struct document *document, size_t offset) {
+    size_t count = 0;
+    for (size_t i = 0; i < offset; i++)
+        count += document->text[i] == '\n';
+    return count;
+}
+
+static bool fail_syntax(struct document *document, const yaml_parser_t *parser) {
     yaml_node_t place = {.start_mark = parser->problem_mark};
     if (parser->error == YAML_READER_ERROR) {
-        place.start_mark.line = 0;
-        for (size_t i = 0; i < parser->problem_offset; i++)
-            place.start_mark.line += text[i] == '\n';
+        place.start_mark.line = newlines_before(document, parser->problem_offset);
         return document_fail(document, &place, "%s; save the file as plain UTF-8 text",
                              parser->problem);
     }
@@ -66,15 +71,23 @@ static bool fail_syntax(struct document *document, const yaml_parser_t *parser, 
         advice++;
     if (advice->blame_start)
         place.start_mark = parser->context_mark;
+
+    /* Text pasted from a web page has these, and nobody finds one by looking. */
+    const char *hard_space = memmem(document->text, document->len, "\xc2\xa0", 2);
+    if (hard_space != NULL)
+        return document_fail(
+            document, &place,
+            "not valid YAML (%s); retype the non-breaking space on line %zu, or %s", problem,
+            newlines_before(document, hard_space - document->text) + 1, advice->remedy);
     return document_fail(document, &place, "not valid YAML (%s); %s", problem, advice->remedy);
 }
 
 /* Settings after a second "---" would otherwise be ignored without a word. */
-static bool expect_end(struct document *document, yaml_parser_t *parser, const char *text) {
+static bool expect_end(struct document *document, yaml_parser_t *parser) {
     for (;;) {
         yaml_document_t extra;
         if (!yaml_parser_load(parser, &extra))
-            return fail_syntax(document, parser, text);
+            return fail_syntax(document, parser);
         const yaml_node_t *root = yaml_document_get_root_node(&extra);
         bool ended = root == NULL;
         bool empty = ended || node_is_null(root);
@@ -87,26 +100,26 @@ static bool expect_end(struct document *document, yaml_parser_t *parser, const c
     }
 }
 
-static yaml_node_t *load_root(struct document *document, yaml_parser_t *parser, const char *text) {
+static yaml_node_t *load_root(struct document *document, yaml_parser_t *parser) {
     if (!yaml_parser_load(parser, &document->yaml)) {
-        fail_syntax(document, parser, text);
+        fail_syntax(document, parser);
         return NULL;
     }
     yaml_node_t *root = yaml_document_get_root_node(&document->yaml);
     if (root == NULL)
         document_fail(document, &(yaml_node_t){0},
                       "the file has no settings; begin with backend: {nodes: [127.0.0.1:6379]}");
-    else if (expect_end(document, parser, text))
+    else if (expect_end(document, parser))
         return root;
     yaml_document_delete(&document->yaml);
     return NULL;
 }
 
-yaml_node_t *document_load(struct document *document, const char *text, size_t len) {
+yaml_node_t *document_load(struct document *document) {
     yaml_parser_t storage;
     yaml_parser_t *parser = allocated(yaml_parser_initialize(&storage) ? &storage : NULL);
-    yaml_parser_set_input_string(parser, (const unsigned char *)text, len);
-    yaml_node_t *root = load_root(document, parser, text);
+    yaml_parser_set_input_string(parser, (const unsigned char *)document->text, document->len);
+    yaml_node_t *root = load_root(document, parser);
     yaml_parser_delete(parser);
     return root;
 }

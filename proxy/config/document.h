@@ -8,13 +8,15 @@
 
 struct document {
     const char *name;
+    const char *text;
+    size_t len;
     struct config_error *error;
     yaml_document_t yaml;
 };
 
 /* Parses the text into `document->yaml` and returns its root. The caller then calls
  * yaml_document_delete. On failure it returns NULL with the error filled in. */
-yaml_node_t *document_load(struct document *document, const char *text, size_t len);
+yaml_node_t *document_load(struct document *document);
 
 /* Fills in the error with the node's line, and returns false. */
 bool document_fail(struct document *document, const yaml_node_t *node, const char *format, ...)

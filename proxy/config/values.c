@@ -21,9 +21,10 @@ bool setting_expect_scalar(struct document *document, const struct setting *sett
                              "%s takes one value (%s); quote it if it holds [ ], { } or a colon",
                              setting->name, setting->description);
     if (node_is_null(value))
-        return document_fail(document, value,
-                             "%s has no value; give %s, in quotes if it begins with punctuation",
-                             setting->name, setting->description);
+        return document_fail(
+            document, value,
+            "%s (%s) has no value; give one, in quotes if it begins with punctuation",
+            setting->name, setting->description);
     if (value->tag[0] == '!')
         return document_fail(document, value, "%s begins with a YAML tag; put its value in quotes",
                              setting->name);
@@ -42,8 +43,8 @@ static const char *expect_text(struct document *document, const struct setting *
     if (strlen(text) != value->data.scalar.length)
         document_fail(document, value, "%s holds a NUL byte; remove it", setting->name);
     else if (*text == '\0')
-        document_fail(document, value, "%s is empty; give %s, or remove the setting", setting->name,
-                      setting->description);
+        document_fail(document, value, "%s (%s) is empty; give a value, or remove it",
+                      setting->name, setting->description);
     else
         return text;
     return NULL;
