@@ -59,6 +59,9 @@ class Process:
         rollup = Path(f"/proc/{self._child.pid}/smaps_rollup").read_text()
         return int(re.findall(r"^Rss: +(\d+)", rollup, re.MULTILINE)[0]) * 1024
 
+    def has_ended(self) -> bool:
+        return self._child.poll() is not None
+
     def stop(self) -> None:
         """Fails, with the end of the log, if the process did not last until now."""
         status = self._child.poll()

@@ -135,12 +135,12 @@ class Stage:
             config = self._backend.folder / f"{type(proxy).__name__.lower()}-{port}.conf"
             command = proxy.command(port, self._backend, config)
             target.processes.append(Process(command, PROXY_CORE, config.with_suffix(".log")))
-        for port in ports:
-            self._await_writes(proxy, port)
+        for port, process in zip(ports, target.processes):
+            self._await_writes(proxy, port, process)
         return target
 
-    def _await_writes(self, proxy: Proxy, port: int) -> None:
+    def _await_writes(self, proxy: Proxy, port: int, process: Process) -> None:
         """The three keys fall on the three nodes of a cluster."""
         certificate = self._backend.certificate if proxy.tls else None
-        wait_until(type(proxy).__name__, lambda: all(
+        wait_until(type(proxy).__name__, lambda: process.has_ended() or all(
             call(port, "RPUSH", key, "x", ca=certificate) for key in "abc"))
