@@ -24,21 +24,18 @@ add_compile_options(
 
 if(KEYCAP_FUZZ)
   set(KEYCAP_SANITIZE address)
-  add_compile_options(-fsanitize=fuzzer-no-link)
+  set(sanitizer_flags -fsanitize=fuzzer-no-link)
 endif()
 
 if(KEYCAP_SANITIZE STREQUAL "address")
-  set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize-recover=all)
+  list(APPEND sanitizer_flags -fsanitize=address,undefined -fno-sanitize-recover=all)
 elseif(KEYCAP_SANITIZE STREQUAL "thread")
   set(sanitizer_flags -fsanitize=thread)
 elseif(KEYCAP_SANITIZE)
   message(FATAL_ERROR "KEYCAP_SANITIZE is \"${KEYCAP_SANITIZE}\"; use address or thread")
 endif()
 
-if(KEYCAP_SANITIZE)
-  add_compile_options(${sanitizer_flags} -O1 -fno-omit-frame-pointer)
-  add_link_options(${sanitizer_flags})
-else()
+if(NOT KEYCAP_SANITIZE)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()
 
@@ -55,8 +52,12 @@ target_include_directories(keycap_core PUBLIC include proxy)
 target_include_directories(keycap_core SYSTEM PUBLIC ${UTHASH_INCLUDE_DIR})
 target_link_libraries(keycap_core PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
 
-# A sanitizer brings its own malloc.
-if(NOT KEYCAP_SANITIZE)
+# A sanitizer brings its own malloc. It covers only what links keycap_core, because Criterion cannot
+# start under ThreadSanitizer and must still drive a keycap that runs under it.
+if(KEYCAP_SANITIZE)
+  target_compile_options(keycap_core PUBLIC ${sanitizer_flags} -O1 -fno-omit-frame-pointer)
+  target_link_options(keycap_core PUBLIC ${sanitizer_flags})
+else()
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(keycap_core PUBLIC PkgConfig::JEMALLOC)
   target_compile_definitions(keycap_core PUBLIC KEYCAP_JEMALLOC)
@@ -97,4 +98,6 @@ if(CRITERION_FOUND AND EXISTS "${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt")
   enable_testing()
   add_subdirectory(tests)
   target_compile_definitions(unit_tests PRIVATE KEYCAP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_test(NAME command_line
+    COMMAND "${PROJECT_SOURCE_DIR}/tests/command_line.sh" $<TARGET_FILE:keycap> ${PROJECT_VERSION})
 endif()
