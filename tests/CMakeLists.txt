@@ -1,0 +1,22 @@
+find_package(OpenSSL REQUIRED)
+
+# Most black-box tests wait for a server, so many more of them than processors run at once.
+set(KEYCAP_TEST_JOBS 8 CACHE STRING "Black-box tests that run at the same time")
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
+add_executable(unit_tests ${unit_sources} support/random.c)
+target_include_directories(unit_tests PRIVATE .)
+target_link_libraries(unit_tests PRIVATE keycap_core PkgConfig::CRITERION)
+add_test(NAME unit COMMAND unit_tests)
+
+file(GLOB integration_sources CONFIGURE_DEPENDS support/*.c proxy/*.c budget/*.c faults/*.c)
+add_executable(integration_tests ${integration_sources})
+add_dependencies(integration_tests keycap)
+target_include_directories(integration_tests PRIVATE .)
+target_compile_definitions(integration_tests PRIVATE KEYCAP_BINARY="$<TARGET_FILE:keycap>")
+target_link_libraries(integration_tests PRIVATE PkgConfig::CRITERION OpenSSL::SSL Threads::Threads)
+add_test(NAME integration COMMAND integration_tests --jobs ${KEYCAP_TEST_JOBS})
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/clients/CMakeLists.txt)
+  add_subdirectory(clients)
+endif()
