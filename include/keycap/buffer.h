@@ -34,6 +34,8 @@ static inline bool span_starts(struct span span, const char *prefix) {
 bool span_equals(struct span a, struct span b);
 /* Ignores letter case. */
 bool span_is(struct span span, const char *word);
+/* Takes the first line, with its line end, off `*text`. */
+struct span span_take_line(struct span *text);
 /* Both accept what Redis accepts. */
 bool span_to_integer(struct span span, int64_t *value);
 bool span_to_double(struct span span, double *value);
@@ -93,6 +95,8 @@ void text_append(struct text *text, struct span bytes);
 __attribute__((format(printf, 2, 3))) void text_printf(struct text *text, const char *format, ...);
 /* Good until the text next changes. */
 struct slice text_slice(const struct text *text);
+/* Empties it, keeping its memory if nothing else refers to that. */
+void text_restart(struct text *text);
 void text_release(struct text *text);
 
 /* Bytes that wait for a socket; starts zeroed. */

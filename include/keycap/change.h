@@ -56,16 +56,18 @@ enum change_flag {
     IF_PRESENT = 1 << 1,     /* likewise */
     IF_ALL_AGREE = 1 << 2,   /* the condition must hold for every key or item, or nothing changes */
     IF_UNKNOWN = 1 << 3,     /* there is a condition that keycap does not follow */
-    AT_HEAD = 1 << 4,        /* new elements go on a list's left */
-    FROM_HEAD = 1 << 5,      /* a moved element comes from the left */
-    TAKES_SOURCE = 1 << 6,   /* the source is deleted */
-    APPROXIMATE = 1 << 7,    /* a stream is cut with ~ */
-    KEEPS_VALUE = 1 << 8,    /* an existing field's value keeps about its length */
-    REPLIES_SIZE = 1 << 9,   /* the reply is the key's new size */
-    REPLIES_ADDED = 1 << 10, /* the reply is at least the number of new elements */
-    REPLIES_DOUBLE = 1 << 11,
-    REPLIES_COUNTER = 1 << 12, /* the reply is a field's value, as an integer */
-    WITHIN_FIRST = 1 << 13,    /* a stored result is no larger than the first source */
+    IF_STRING = 1 << 4,      /* it fails on a key of another type */
+    AT_HEAD = 1 << 5,        /* new elements go on a list's left */
+    FROM_HEAD = 1 << 6,      /* a moved element comes from the left */
+    TAKES_SOURCE = 1 << 7,   /* the source is deleted */
+    APPROXIMATE = 1 << 8,    /* a stream is cut with ~ */
+    KEEPS_VALUE = 1 << 9,    /* an existing field's value keeps about its length */
+    REPLIES_SIZE = 1 << 10,  /* the reply is the key's new size */
+    REPLIES_ADDED = 1 << 11, /* the reply is at least the number of new elements */
+    REPLIES_DOUBLE = 1 << 12,
+    REPLIES_COUNTER = 1 << 13, /* the reply is a field's value, as an integer */
+    HOLDS_EACH = 1 << 14,      /* a stored result is no smaller than any source */
+    WITHIN_FIRST = 1 << 15,    /* a stored result is no larger than the first source */
 };
 
 enum { SAME_DB = -1, NO_CAP = -1 };

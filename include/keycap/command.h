@@ -126,8 +126,12 @@ static inline bool command_is(const struct command *command, const char *name) {
 
 /* A copy that lives until statement_free(). */
 struct statement *statement_keep(const struct statement *statement);
+/* `request` must be whole and well formed. */
+struct statement *statement_parse(const struct command_table *table, struct span request);
 struct statement *statement_make(const struct command_table *table, size_t argc,
                                  const struct span *argv);
+struct statement *statement_rename(const struct command_table *table,
+                                   const struct statement *statement, const char *name);
 void statement_free(struct statement *statement);
 
 struct key_list {

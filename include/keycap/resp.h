@@ -70,6 +70,8 @@ struct span reply_take(struct span *replies);
 struct span reply_last(struct span replies);
 /* The count in an aggregate's header, or -1 for anything else. */
 int64_t reply_open(struct span reply, struct span *items);
+/* The value after `name` in a map, or in an array of names and values; empty if there is none. */
+struct span reply_find(struct span reply, const char *name);
 bool reply_to_integer(struct span reply, int64_t *value);
 /* A string's or an error's text; empty for anything else. */
 struct span reply_text(struct span reply);
@@ -93,6 +95,8 @@ void write_nil(struct text *out, int protocol);
 void write_nil_array(struct text *out, int protocol);
 void write_map(struct text *out, int protocol, int64_t pairs);
 void write_verbatim(struct text *out, int protocol, struct span bytes);
+/* Writes a map or array of names and values again, with a number as the value of `name`. */
+void write_with_number(struct text *out, struct span reply, const char *name, int64_t number);
 /* Line breaks in the message become spaces. */
 __attribute__((format(printf, 2, 3))) void write_error(struct text *out, const char *format, ...);
 

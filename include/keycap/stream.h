@@ -55,6 +55,8 @@ struct address_text socket_address_text(const struct socket_address *address);
 /* Starts to connect. Returns the socket, or -1 with errno set. */
 int socket_connect(const struct socket_address *address);
 void socket_tune(int fd);
+/* Closing a socket with unread input resets it, which can destroy replies on their way. */
+void socket_discard_input(int fd);
 
 /* Both log the reason and return NULL if the files are unusable. */
 SSL_CTX *tls_server_context(const struct tls_files *files);

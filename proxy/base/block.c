@@ -19,7 +19,7 @@ void block_free(struct block *block) {
 
 struct slice slice_keep(struct slice slice) {
     size_t len = slice.bytes.len;
-    if (slice.block && len >= LARGE_MESSAGE) {
+    if (slice.block && len >= LARGE_MESSAGE && len >= slice.block->capacity / 8) {
         slice.block->refs++;
         return slice;
     }
@@ -73,4 +73,11 @@ struct slice text_slice(const struct text *text) {
 void text_release(struct text *text) {
     block_release(text->block);
     text->block = NULL;
+}
+
+void text_restart(struct text *text) {
+    if (text->block && text->block->refs == 1)
+        text->block->used = 0;
+    else
+        text_release(text);
 }

@@ -96,3 +96,9 @@ int socket_connect(const struct socket_address *address) {
     errno = error;
     return -1;
 }
+
+void socket_discard_input(int fd) {
+    char sink[64 * 1024];
+    for (int reads = 0; reads < 64 && recv(fd, sink, sizeof sink, MSG_DONTWAIT) > 0; reads++) {
+    }
+}

@@ -41,3 +41,10 @@ bool span_to_double(struct span span, double *value) {
     *value = strtod(text, &end);
     return end == text + span.len && !isnan(*value);
 }
+
+struct span span_take_line(struct span *text) {
+    const char *newline = memchr(text->data, '\n', text->len);
+    struct span line = {text->data, newline ? (size_t)(newline + 1 - text->data) : text->len};
+    *text = span_from(*text, line.len);
+    return line;
+}

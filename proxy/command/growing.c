@@ -2,6 +2,8 @@
 #include "keycap/memory.h"
 #include "known.h"
 
+#include <time.h>
+
 enum {
     LONGEST_INTEGER = 20,
     LONGEST_FLOAT = 5120,
@@ -15,19 +17,44 @@ static bool string_in_last(const struct statement *statement, struct change *cha
     return true;
 }
 
+/* Whether Redis is sure to accept it, and to keep the key. */
+static bool is_plain_expiry(struct span option, struct span value) {
+    const int64_t clock_skew = 60;
+    const int64_t farthest = (int64_t)1 << 50;
+    int64_t earliest = 0;
+    int64_t when = 0;
+    if (span_is(option, "exat") || span_is(option, "pxat"))
+        earliest = (time(NULL) + clock_skew) * (span_is(option, "pxat") ? 1000 : 1);
+    else if (!span_is(option, "ex") && !span_is(option, "px"))
+        return false;
+    return span_to_integer(value, &when) && when > earliest && when < farthest;
+}
+
 static void take_set_options(const struct statement *statement, size_t first,
                              struct change *change) {
+    int expiries = 0;
     for (size_t i = first; i < statement->argc; i++) {
         struct span word = statement->argv[i];
         if (span_is(word, "nx"))
             change->flags |= IF_MISSING;
         else if (span_is(word, "xx"))
             change->flags |= IF_PRESENT;
-        else if (span_is(word, "ex") || span_is(word, "px"))
-            i++;
-        else if (!span_is(word, "keepttl"))
+        else if (span_is(word, "get"))
+            change->flags |= IF_STRING;
+        else if (span_is(word, "keepttl") ||
+                 (++i < statement->argc && is_plain_expiry(word, statement->argv[i])))
+            expiries++;
+        else
             change->flags |= IF_UNKNOWN;
     }
+    if (expiries > 1)
+        change->flags |= IF_UNKNOWN;
+}
+
+static bool setex(const struct statement *statement, struct change *change) {
+    if (!is_plain_expiry(SPAN("ex"), statement->argv[2]))
+        change->flags |= IF_UNKNOWN;
+    return string_in_last(statement, change);
 }
 
 static bool set(const struct statement *statement, struct change *change) {
@@ -311,9 +338,9 @@ static bool with_store_option(const struct statement *statement, struct change *
 const struct effect growing_effects[] = {
     STRING("set", -3, SET, 0, set),
     STRING("setnx", 3, SET, IF_MISSING, string_in_last),
-    STRING("setex", 4, SET, 0, string_in_last),
-    STRING("psetex", 4, SET, 0, string_in_last),
-    STRING("getset", 3, SET, IF_UNKNOWN, string_in_last),
+    STRING("setex", 4, SET, 0, setex),
+    STRING("psetex", 4, SET, 0, setex),
+    STRING("getset", 3, SET, IF_STRING, string_in_last),
     {"mset", -3, CHANGE_SET, TYPE_STRING, 0, mset, true},
     {"msetnx", -3, CHANGE_SET, TYPE_STRING, IF_MISSING | IF_ALL_AGREE, mset, true},
     {"msetex", -4, CHANGE_SET, TYPE_STRING, IF_ALL_AGREE, msetex, true},
@@ -330,7 +357,7 @@ const struct effect growing_effects[] = {
     STRING("pfadd", -2, REWRITE, 0, rewritten_string),
     STRING("pfmerge", -2, REWRITE, 0, rewritten_string),
     STRING("pfdebug", -3, REWRITE, 0, rewritten_string),
-    STRING("bitop", -4, STORE, 0, from_the_rest),
+    STRING("bitop", -4, STORE, HOLDS_EACH, from_the_rest),
 
     EFFECT("lpush", -3, PUSH, LIST, REPLIES_SIZE | AT_HEAD, elements),
     EFFECT("rpush", -3, PUSH, LIST, REPLIES_SIZE, elements),
@@ -346,7 +373,7 @@ const struct effect growing_effects[] = {
 
     EFFECT("sadd", -3, ADD, SET, REPLIES_ADDED, elements),
     EFFECT("smove", 4, MOVE, SET, REPLIES_ADDED, smove),
-    EFFECT("sunionstore", -3, STORE, SET, 0, from_the_rest),
+    EFFECT("sunionstore", -3, STORE, SET, HOLDS_EACH, from_the_rest),
     EFFECT("sinterstore", -3, STORE, SET, WITHIN_FIRST, from_the_rest),
     EFFECT("sdiffstore", -3, STORE, SET, WITHIN_FIRST, from_the_rest),
 
@@ -360,7 +387,7 @@ const struct effect growing_effects[] = {
     EFFECT("zadd", -4, ADD, ZSET, REPLIES_ADDED, zadd),
     EFFECT("zincrby", 4, ADD, ZSET, REPLIES_DOUBLE, zincrby),
     EFFECT("geoadd", -5, ADD, ZSET, REPLIES_ADDED, geoadd),
-    EFFECT("zunionstore", -4, STORE, ZSET, 0, from_counted),
+    EFFECT("zunionstore", -4, STORE, ZSET, HOLDS_EACH, from_counted),
     EFFECT("zinterstore", -4, STORE, ZSET, WITHIN_FIRST, from_counted),
     EFFECT("zdiffstore", -4, STORE, ZSET, WITHIN_FIRST, from_counted),
     EFFECT("zrangestore", -5, STORE, ZSET, 0, from_one),
@@ -388,5 +415,5 @@ const struct effect growing_effects[] = {
     {"eval", -3, CHANGE_SCRIPT, TYPE_UNKNOWN, 0, NULL, true},
     {"evalsha", -3, CHANGE_SCRIPT, TYPE_UNKNOWN, 0, NULL, true},
     {"fcall", -3, CHANGE_SCRIPT, TYPE_UNKNOWN, 0, NULL, true},
-    {NULL},
+    {0},
 };

@@ -9,7 +9,7 @@
 #define STREAM_KEYS(from)                                                                          \
     { .keyword = "streams", .index = (from), .last = -1, .step = 1, .share = 2 }
 #define KEY_AFTER(word, from)                                                                      \
-    { .keyword = word, .index = (from), .step = 1 }
+    { .keyword = {word}, .index = (from), .step = 1 }
 
 #define IS(text, count, how) .name = (text), .arity = (count), .handling = HANDLE_##how
 #define HARMLESS(text) IS(text, -1, FORWARD)
@@ -173,5 +173,5 @@ const struct command known_commands[] = {
     {IS("sync", -1, UNSUPPORTED)},
     {IS("psync", -1, UNSUPPORTED)},
     {IS("replconf", -1, UNSUPPORTED)},
-    {NULL},
+    {0},
 };

@@ -107,7 +107,7 @@ const struct reading readings[] = {
     {"xrevrange", -4, READ_ENTRIES, TYPE_STREAM, "XREVRANGE with COUNT", xrange},
     {"sort", -2, READ_WHOLE, TYPE_UNKNOWN, "SORT with LIMIT", sort},
     {"sort_ro", -2, READ_WHOLE, TYPE_UNKNOWN, "SORT_RO with LIMIT", sort},
-    {NULL},
+    {0},
 };
 
 bool statement_read(const struct statement *statement, struct read *read) {

@@ -94,5 +94,5 @@ const struct effect shrinking_effects[] = {
     EFFECT("zremrangebyscore", 4, DROP_FOUND, ZSET, found),
     EFFECT("zremrangebylex", 4, DROP_FOUND, ZSET, found),
     EFFECT("xtrim", -4, CAP, STREAM, xtrim),
-    {NULL},
+    {0},
 };

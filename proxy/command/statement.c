@@ -26,18 +26,36 @@ struct statement *statement_keep(const struct statement *statement) {
     return &kept->statement;
 }
 
+struct statement *statement_parse(const struct command_table *table, struct span request) {
+    struct frame frame = {0};
+    struct frame_limits limits = {INT64_MAX, RESP_MAX_ARGUMENTS, true};
+    frame_request(&(struct request_framer){0}, request, &limits, &frame);
+    struct statement *parsed =
+        statement_keep(&(struct statement){command_find(table, frame.argc, frame.argv), frame.argc,
+                                           frame.argv, slice_borrow(frame.bytes)});
+    frame_release(&frame);
+    return parsed;
+}
+
 struct statement *statement_make(const struct command_table *table, size_t argc,
                                  const struct span *argv) {
     struct text request = {0};
-    struct frame frame = {0};
-    struct frame_limits limits = {INT64_MAX, RESP_MAX_ARGUMENTS, true};
     write_command(&request, argc, argv);
-    frame_request(&(struct request_framer){0}, text_slice(&request).bytes, &limits, &frame);
-    struct statement *made = statement_keep(&(struct statement){
-        command_find(table, argc, argv), argc, frame.argv, text_slice(&request)});
-    frame_release(&frame);
+    struct statement *made = statement_parse(table, text_slice(&request).bytes);
     text_release(&request);
     return made;
+}
+
+struct statement *statement_rename(const struct command_table *table,
+                                   const struct statement *statement, const char *name) {
+    struct text request = {0};
+    write_header(&request, '*', (int64_t)statement->argc);
+    write_word(&request, name);
+    for (size_t i = 1; i < statement->argc; i++)
+        write_bulk(&request, statement->argv[i]);
+    struct statement *renamed = statement_parse(table, text_slice(&request).bytes);
+    text_release(&request);
+    return renamed;
 }
 
 void statement_free(struct statement *statement) {
@@ -135,7 +153,7 @@ static int64_t stream_read_wait(const struct statement *statement) {
         if (span_is(statement->argv[i], "group"))
             i += 2;
         else if (span_is(statement->argv[i], "block") &&
-                 !span_to_integer(statement->argv[++i], &wait))
+                 (!span_to_integer(statement->argv[++i], &wait) || wait < 0))
             return WAITS_FOREVER;
     }
     return wait;

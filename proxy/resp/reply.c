@@ -124,6 +124,14 @@ int64_t reply_open(struct span reply, struct span *items) {
     return open_header(reply, "*~>%", items);
 }
 
+struct span reply_find(struct span reply, const char *name) {
+    struct span items;
+    reply_open(reply, &items);
+    while (items.len > 0 && !span_equals(reply_text(reply_take(&items)), span_of(name)))
+        reply_take(&items);
+    return reply_take(&items);
+}
+
 bool reply_to_integer(struct span reply, int64_t *value) {
     return reply.len > 3 && reply.data[0] == ':' &&
            span_to_integer((struct span){reply.data + 1, reply.len - 3}, value);

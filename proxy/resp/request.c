@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 enum {
-    FIRST_ARGV = 1024,
+    FIRST_ARGV = 60,
     REDIS_MAX_BULK = 512 * 1024 * 1024,
     ARGUMENTS_BEFORE_LOGIN = 10,
     BULK_BEFORE_LOGIN = 16 * 1024,

@@ -71,6 +71,15 @@ void write_verbatim(struct text *out, int protocol, struct span bytes) {
     text_append(out, SPAN("\r\n"));
 }
 
+void write_with_number(struct text *out, struct span reply, const char *name, int64_t number) {
+    struct span value = reply_find(reply, name);
+    size_t before = value.len > 0 ? (size_t)(value.data - reply.data) : reply.len;
+    text_append(out, (struct span){reply.data, before});
+    if (value.len > 0)
+        write_header(out, ':', number);
+    text_append(out, span_from(reply, before + value.len));
+}
+
 void write_error(struct text *out, const char *format, ...) {
     char message[1024];
     va_list arguments;

@@ -1,0 +1,109 @@
+/* Puts a call on the right connection, and ends it. */
+#include "internal.h"
+
+static uint16_t choose_node(const struct router *router, const struct call *call) {
+    if (call->flags & (CALL_TO_NODE | CALL_REDIRECTED))
+        return call->node;
+    if (router->topology.mode < (call->flags & CALL_ON_LOGIN_LINK ? MODE_LOCKED : MODE_SINGLE))
+        return NO_NODE;
+    return router_owner(router, call->slot);
+}
+
+static struct link *find_link(struct caller *caller, const struct call *call) {
+    struct router *router = caller->router;
+    bool for_login = call->flags & CALL_ON_LOGIN_LINK;
+    struct pool *pool = for_login ? router->login_pool : caller->pool;
+    struct lane *lane = for_login ? &pool->shared : caller->lane;
+    struct link *link = call->node < lane->count ? lane->links[call->node] : NULL;
+    if (link && link->state == LINK_READY)
+        return link;
+    /* The control thread's calls are the probes that end a failure. */
+    bool is_probe = router->loop == router->directory->control_loop;
+    if (call->node == NO_NODE || (!is_probe && router_has_given_up(router, call->node)))
+        return NULL;
+    return link ? link : lane_connect(lane, pool, lane == &caller->own ? caller : NULL, call->node);
+}
+
+static void put_on_link(struct link *link, struct call *call, struct slice request) {
+    struct slice copy = outbox_add(&link->out, request);
+    if (!call->request.block) {
+        call->request = copy;
+        copy.block->refs++;
+    }
+    link_submit(link, call);
+}
+
+static void free_asking(struct call *call, enum outcome outcome, struct slice reply) {
+    (void)outcome;
+    (void)reply;
+    account_free(call, sizeof *call);
+}
+
+static void send_asking(struct link *link, const struct call *before) {
+    struct call *asking = account_alloc(sizeof *asking);
+    *asking = (struct call){.caller = before->caller,
+                            .done = free_asking,
+                            .deadline = before->deadline,
+                            .replies = 1,
+                            .node = NO_NODE,
+                            .flags = CALL_NO_RETRY | CALL_NO_REDIRECT};
+    put_on_link(link, asking, slice_borrow(SPAN("*1\r\n$6\r\nASKING\r\n")));
+}
+
+static void note_delayable(struct caller *caller, const struct call *call) {
+    size_t word = call->slot / 64 % SLOT_FILTER_WORDS;
+    uint64_t bit = (uint64_t)1 << call->slot % 64;
+    caller->filtering = true;
+    caller->delayable[0][word] |= bit;
+    if (call->flags & CALL_WRITES) {
+        caller->delays_writes = true;
+        caller->delayable[1][word] |= bit;
+    }
+}
+
+void call_transmit(struct call *call, struct slice request) {
+    struct caller *caller = call->caller;
+    call->node = choose_node(caller->router, call);
+    struct link *link = find_link(caller, call);
+    if (!link) {
+        if (!call->request.block)
+            call->request = slice_keep(request);
+        call->flags |= CALL_OVERTAKABLE;
+        retry_park(call, RETRY_BACK_OFF);
+        return;
+    }
+    if (caller->in_flight == 0) {
+        caller->epoch = caller->router->epoch;
+        if (caller->filtering)
+            memset(caller->delayable, 0, sizeof caller->delayable);
+        caller->filtering = caller->delays_writes = false;
+    }
+    if (call->flags & CALL_SEVERAL_KEYS)
+        note_delayable(caller, call);
+    if (call->flags & CALL_ASKING)
+        send_asking(link, call);
+    put_on_link(link, call, request);
+}
+
+void call_send(struct caller *caller, struct call *call, struct slice request) {
+    call->caller = caller;
+    call->request.block = NULL;
+    call->sequence = caller->sequence++;
+    call->attempts = call->losses = 0;
+    if (!(call->flags & CALL_KEEPS_DEADLINE))
+        call->deadline = caller->router->loop->now + caller->router->timeout;
+    if (caller_is_settled(caller) && !caller->closed) {
+        call_transmit(call, request);
+        return;
+    }
+    call->request = slice_keep(request);
+    retry_park(call, RETRY_IN_TURN);
+}
+
+void call_finish(struct call *call, enum outcome outcome, struct slice reply) {
+    struct block *request = call->request.block;
+    if (call->caller->parked)
+        retry_note_finished(call, outcome);
+    call->done(call, outcome, reply);
+    block_release(request);
+}

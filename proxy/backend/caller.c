@@ -1,0 +1,76 @@
+/* A caller's choice of connections. */
+#include "internal.h"
+
+void caller_init(struct caller *caller, struct pool *pool, const struct caller_hooks *hooks) {
+    *caller = (struct caller){
+        .router = pool->router, .pool = pool, .lane = &pool->shared, .hooks = hooks};
+}
+
+void caller_use_own_links(struct caller *caller) {
+    assert(caller_has_own_links(caller) || !caller_is_busy(caller));
+    caller->lane = &caller->own;
+}
+
+void caller_use_shared_links(struct caller *caller) {
+    assert(!caller_is_busy(caller));
+    lane_give_back(&caller->own, !caller->spoiled && !caller->listening);
+    caller->lane = &caller->pool->shared;
+    caller->spoiled = caller->listening = false;
+}
+
+void caller_set_pool(struct caller *caller, struct pool *pool) {
+    assert(!caller_is_busy(caller));
+    /* Links that the caller keeps have been told of the change, and belong to no pool's idle. */
+    if (caller_has_own_links(caller))
+        caller->spoiled = true;
+    else
+        caller->lane = &pool->shared;
+    pool_release(caller->pool);
+    caller->pool = pool;
+}
+
+void caller_close(struct caller *caller) {
+    if (caller->closed)
+        return;
+    caller->closed = true;
+    caller_set_congested(caller, false);
+    for (size_t i = 0; i < caller->own.count; i++) {
+        struct link *link = caller->own.links[i];
+        if (link && (caller->listening || (link->oldest && link->oldest->flags & CALL_BLOCKS)))
+            link_close(link, SETBACK_LOST, NULL);
+    }
+    caller->retry_at = 0;
+    if (caller->parked)
+        loop_defer(caller->router->loop, &caller->router->retry_task);
+}
+
+void caller_destroy(struct caller *caller) {
+    caller_use_shared_links(caller);
+    pool_release(caller->pool);
+}
+
+void caller_set_congested(struct caller *caller, bool congested) {
+    bool relieved = caller->congested && !congested;
+    caller->congested = congested;
+    if (!relieved)
+        return;
+    struct link *link = NULL;
+    struct link *next = NULL;
+    DL_FOREACH_SAFE2(caller->router->paused, link, next, pause_next) {
+        if (link->owner == caller || (link->oldest && link->oldest->caller == caller))
+            link_pause(link, false);
+    }
+}
+
+bool caller_has_link(const struct caller *caller, uint16_t node) {
+    return node < caller->own.count && caller->own.links[node];
+}
+
+int64_t caller_link_id(const struct caller *caller, uint16_t node) {
+    return caller_has_link(caller, node) ? caller->own.links[node]->id : 0;
+}
+
+void caller_drop_link(struct caller *caller, uint16_t node) {
+    if (node < caller->lane->count && caller->lane->links[node])
+        link_close(caller->lane->links[node], SETBACK_LOST, NULL);
+}

@@ -1,0 +1,112 @@
+/* Asks Redis what a user may do, on a connection where the asking can harm nobody. */
+#include "internal.h"
+
+enum { ANSWER_LIFETIME_MS = 1000, LONGEST_SAMPLE_KEY = 256 };
+
+struct inquiry {
+    struct call call;
+    enum right right;
+    uint32_t preamble;
+    void (*done)(void *context, enum outcome outcome);
+    void *context;
+};
+
+uint32_t write_login_preamble(struct text *out, const struct pool *pool) {
+    WRITE_COMMAND(out, SPAN("RESET"));
+    if (!pool)
+        return 1;
+    text_append(out, text_slice(&pool->greeting).bytes);
+    return 1 + pool->greeting_replies;
+}
+
+bool take_login_preamble(struct span *replies, uint32_t count) {
+    bool accepted = true;
+    for (; count > 0; count--) {
+        struct span reply = reply_take(replies);
+        accepted &= !reply_is_error(reply) || span_starts(reply, "-BUSY");
+    }
+    return accepted;
+}
+
+enum answer pool_right(const struct pool *pool, enum right right) {
+    return pool->router->loop->now < pool->rights[right].until ? pool->rights[right].answer
+                                                               : ANSWER_UNKNOWN;
+}
+
+void pool_doubt_rights(struct pool *pool) {
+    memset(pool->rights, 0, sizeof pool->rights);
+}
+
+bool reply_is_denial(struct span reply) {
+    return span_starts(reply, "-NOPERM") || span_starts(reply, "-ERR unknown command");
+}
+
+/* The loss of a right shows when it is next used. The loss of DEL does not, as UNLINK hides it. */
+static void record(struct pool *pool, enum right right, bool denied) {
+    bool lasting = !denied && right != RIGHT_UNLINK;
+    pool->rights[right].answer = denied ? ANSWER_NO : ANSWER_YES;
+    pool->rights[right].until = lasting ? INT64_MAX : pool->router->loop->now + ANSWER_LIFETIME_MS;
+}
+
+static void read_answer(struct pool *pool, enum right right, struct span replies) {
+    struct span first = reply_take(&replies);
+    struct span second = reply_take(&replies);
+    if (right == RIGHT_UNLINK) {
+        record(pool, right, reply_is_denial(second) || reply_is_denial(reply_take(&replies)));
+    } else if (right == RIGHT_SCRIPT || right == RIGHT_WATCH) {
+        record(pool, right, reply_is_denial(first));
+    } else {
+        record(pool, RIGHT_MULTI, reply_is_denial(first));
+        record(pool, RIGHT_DISCARD, reply_is_denial(second));
+    }
+}
+
+static void answered(struct call *call, enum outcome outcome, struct slice reply) {
+    struct inquiry inquiry = *CONTAINER_OF(call, struct inquiry, call);
+    account_free(call, sizeof inquiry);
+    if (outcome == OUTCOME_REPLY && !take_login_preamble(&reply.bytes, inquiry.preamble))
+        outcome = OUTCOME_LOGGED_OUT;
+    if (outcome == OUTCOME_REPLY)
+        read_answer(inquiry.call.caller->pool, inquiry.right, reply.bytes);
+    inquiry.done(inquiry.context, outcome);
+}
+
+static uint32_t write_question(struct text *out, enum right right, struct span key) {
+    key.len = (size_t)min_i64((int64_t)key.len, LONGEST_SAMPLE_KEY);
+    if (right == RIGHT_SCRIPT) {
+        WRITE_COMMAND(out, SPAN("EVAL"), SPAN("return 1"), SPAN("1"), key);
+        return 1;
+    }
+    if (right == RIGHT_WATCH) {
+        WRITE_COMMAND(out, SPAN("WATCH"), key);
+        return 1;
+    }
+    WRITE_COMMAND(out, SPAN("MULTI"));
+    if (right == RIGHT_UNLINK) {
+        /* These two run if MULTI is denied, so they name a key that does not exist. */
+        struct text name = {0};
+        write_scratch_name(&name, key);
+        WRITE_COMMAND(out, SPAN("DEL"), text_slice(&name).bytes);
+        WRITE_COMMAND(out, SPAN("UNLINK"), text_slice(&name).bytes);
+        text_release(&name);
+    }
+    WRITE_COMMAND(out, SPAN("DISCARD"));
+    return right == RIGHT_UNLINK ? 4 : 2;
+}
+
+void rights_ask(struct caller *caller, enum right right, struct span key,
+                void (*done)(void *context, enum outcome outcome), void *context) {
+    struct text request = {0};
+    struct inquiry *inquiry = account_alloc(sizeof *inquiry);
+    *inquiry = (struct inquiry){.right = right,
+                                .preamble = write_login_preamble(&request, caller->pool),
+                                .done = done,
+                                .context = context};
+    inquiry->call =
+        (struct call){.done = answered,
+                      .replies = inquiry->preamble + write_question(&request, right, key),
+                      .slot = key.len > 0 ? key_slot(key) : NO_SLOT,
+                      .flags = CALL_ON_LOGIN_LINK | CALL_NO_REDIRECT};
+    call_send(caller, &inquiry->call, text_slice(&request));
+    text_release(&request);
+}

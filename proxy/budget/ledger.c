@@ -1,0 +1,300 @@
+#include "ledger.h"
+
+#include "keycap/memory.h"
+
+#include <stdlib.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum {
+    BUCKETS = 16384,
+    WAYS = 4,
+    READING_LIFETIME_MS = 900,
+    GUARDED_SPELL_MS = 100,
+    SURVEY_GAP_MS = 400,
+    BUSY_GROWTH = 64,
+    /* MEMORY USAGE takes longer the more elements a key has. */
+    CHEAP_TO_MEASURE = 256,
+    CHEAP_MEASUREMENTS = 8,
+};
+
+struct ledger_entry {
+    int64_t size;    /* leaves out what is pending */
+    int64_t pending; /* the growth of all unsettled claims */
+    uint64_t grown;  /* the growth of all settled ones */
+    int64_t unread;  /* growth on credit that no reading has confirmed */
+    int64_t read_at;
+    int64_t guarded_until;
+
+    int64_t memory;
+    int64_t memory_size;
+    int64_t pending_bytes;
+    uint64_t grown_bytes;
+    uint64_t measured_bytes; /* the part of `grown_bytes` that `memory` includes */
+    int64_t measured_at;
+
+    int64_t survey_at;
+    uint32_t epoch;
+    uint32_t claims;
+    uint32_t credits;
+    uint32_t measuring;
+    uint32_t unjudged;
+    uint8_t levels[2];
+    bool sole;
+};
+
+struct ledger_bucket {
+    pthread_mutex_t lock;
+    uint32_t untracked; /* claims without an entry; while there are any, nobody gets credit */
+    uint64_t hashes[WAYS];
+    struct ledger_entry entries[WAYS];
+};
+
+struct ledger {
+    uint64_t seed;
+    struct ledger_bucket buckets[BUCKETS];
+};
+
+struct ledger *ledger_new(void) {
+    struct ledger *ledger = mem_zalloc(sizeof *ledger);
+    arc4random_buf(&ledger->seed, sizeof ledger->seed);
+    for (size_t i = 0; i < BUCKETS; i++)
+        pthread_mutex_init(&ledger->buckets[i].lock, NULL);
+    return ledger;
+}
+
+void ledger_free(struct ledger *ledger) {
+    free(ledger);
+}
+
+size_t ledger_size(void) {
+    return sizeof(struct ledger);
+}
+
+uint64_t ledger_hash(const struct ledger *ledger, int db, struct span key) {
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    return XXH3_64bits_withSeed(key.data, key.len, ledger->seed + (uint64_t)db * odd) | 1;
+}
+
+static void forget_readings(struct ledger_entry *entry, uint32_t epoch) {
+    entry->epoch = epoch;
+    entry->size = UNBOUNDED;
+    entry->memory = NOT_READ;
+}
+
+static struct ledger_entry *replace_stalest(struct ledger_bucket *bucket, uint64_t hash,
+                                            uint32_t epoch) {
+    struct ledger_entry *stalest = NULL;
+    for (struct ledger_entry *entry = bucket->entries; entry < bucket->entries + WAYS; entry++) {
+        if (entry->claims == 0 && (!stalest || max_i64(entry->read_at, entry->survey_at) <
+                                                   max_i64(stalest->read_at, stalest->survey_at)))
+            stalest = entry;
+    }
+    if (stalest) {
+        bucket->hashes[stalest - bucket->entries] = hash;
+        *stalest = (struct ledger_entry){0};
+        forget_readings(stalest, epoch);
+    }
+    return stalest;
+}
+
+static struct ledger_entry *find_entry(struct ledger_bucket *bucket, uint64_t hash) {
+    for (size_t i = 0; i < WAYS; i++) {
+        if (bucket->hashes[i] == hash)
+            return &bucket->entries[i];
+    }
+    return NULL;
+}
+
+static bool has_fresh_memory(const struct ledger_entry *entry, int64_t now) {
+    return entry->memory != NOT_READ && now - entry->measured_at < READING_LIFETIME_MS;
+}
+
+/* All processes together may write a twentieth of the budget between measurements. A lone one may
+ * use a quarter of the headroom, which leaves room for a change of encoding. */
+static bool memory_is_covered(const struct ledger_entry *entry, const struct claim_terms *terms,
+                              int64_t bytes) {
+    int64_t headroom = terms->memory_limit - entry->memory;
+    if (!has_fresh_memory(entry, terms->now) || terms->payload > headroom)
+        return false;
+    int64_t unmeasured = (int64_t)(entry->grown_bytes - entry->measured_bytes);
+    int64_t wanted = unmeasured + entry->pending_bytes + bytes;
+    if (terms->processes == 1 && wanted <= headroom / 4)
+        return true;
+    return wanted < UNBOUNDED && wanted * 20 * terms->processes <= terms->memory_limit;
+}
+
+static bool may_credit(const struct ledger_bucket *bucket, const struct ledger_entry *entry,
+                       const struct claim_terms *terms, int64_t growth) {
+    if (terms->size_limit == 0)
+        return true;
+    return terms->now - entry->read_at < READING_LIFETIME_MS &&
+           terms->now >= entry->guarded_until && bucket->untracked == 0 &&
+           (terms->processes == 1 || entry->unread + growth <= terms->slack);
+}
+
+static bool decide(struct ledger_bucket *bucket, struct ledger_entry *entry,
+                   const struct claim_terms *terms, struct claim *claim, struct memory_hint *hint) {
+    if (claim->kind == CLAIM_FREE)
+        return true;
+    if (entry->sole)
+        return false;
+    int64_t bound = entry->size + entry->pending + claim->growth;
+    bool fits = terms->size_limit == 0 || (bound <= terms->size_limit && bound < UNBOUNDED);
+    bool covered = terms->memory_limit == 0 || memory_is_covered(entry, terms, claim->bytes);
+    if (claim->kind == CLAIM_CREDIT) {
+        if (fits && covered && may_credit(bucket, entry, terms, claim->growth))
+            return true;
+        claim->kind = CLAIM_CHECKED;
+    }
+    /* A write on credit could land after this one has been checked without it. */
+    if (!fits && entry->credits > 0) {
+        entry->guarded_until = terms->now + GUARDED_SPELL_MS;
+        return false;
+    }
+    claim->measures_memory = !covered;
+    if (covered)
+        return true;
+    if (has_fresh_memory(entry, terms->now) &&
+        entry->memory + terms->payload > terms->memory_limit) {
+        *hint = (struct memory_hint){entry->memory, entry->memory_size};
+        return true;
+    }
+    uint32_t most = entry->memory_size > CHEAP_TO_MEASURE ? 1 : CHEAP_MEASUREMENTS;
+    return !terms->may_wait_for_memory || entry->measuring < most;
+}
+
+static void reserve(struct ledger_entry *entry, struct claim *claim) {
+    claim->growth_mark = entry->grown;
+    claim->bytes_mark = entry->grown_bytes;
+    entry->pending += claim->growth;
+    entry->pending_bytes += claim->bytes;
+    entry->claims++;
+    entry->measuring += claim->measures_memory;
+    entry->sole |= claim->kind == CLAIM_SOLE;
+    if (claim->kind == CLAIM_CREDIT) {
+        entry->credits++;
+        entry->unread += claim->growth;
+    }
+}
+
+bool ledger_claim(struct ledger *ledger, uint64_t hash, const struct claim_terms *terms,
+                  struct claim *claim, struct memory_hint *hint) {
+    struct ledger_bucket *bucket = &ledger->buckets[(hash >> 32) % BUCKETS];
+    bool granted = claim->kind != CLAIM_SOLE;
+    claim->bucket = bucket;
+    claim->measures_memory = false;
+    hint->memory = NOT_READ;
+
+    pthread_mutex_lock(&bucket->lock);
+    struct ledger_entry *entry = find_entry(bucket, hash);
+    if (!entry && !terms->passing)
+        entry = replace_stalest(bucket, hash, claim->epoch);
+    claim->entry = entry;
+    if (entry) {
+        if (entry->epoch != claim->epoch)
+            forget_readings(entry, claim->epoch);
+        granted = decide(bucket, entry, terms, claim, hint);
+        if (granted)
+            reserve(entry, claim);
+    } else if (granted) {
+        claim->kind = claim->kind == CLAIM_FREE ? CLAIM_FREE : CLAIM_CHECKED;
+        claim->measures_memory = terms->memory_limit > 0;
+        claim->growth_mark = hash;
+        bucket->untracked++;
+    }
+    pthread_mutex_unlock(&bucket->lock);
+    return granted;
+}
+
+bool ledger_is_quiet(const struct claim *claim) {
+    pthread_mutex_lock(&claim->bucket->lock);
+    bool quiet = claim->entry->claims == 1 && claim->bucket->untracked == 0;
+    pthread_mutex_unlock(&claim->bucket->lock);
+    return quiet;
+}
+
+/* Writes that were settled since the reading was asked for may have run before it or after. */
+static void take_readings(struct ledger_entry *entry, const struct claim *claim,
+                          const struct claim_result *result, int64_t grown_since) {
+    if (result->size != NOT_READ) {
+        int64_t bound = min_i64(result->size + grown_since, UNBOUNDED);
+        if (bound < entry->size || result->size > entry->size)
+            entry->size = bound;
+        entry->unread = min_i64(entry->unread, grown_since + entry->pending);
+        entry->read_at = result->now;
+    }
+    /* A reading that a guard merely handed back must not pass for a new one. */
+    if (result->memory != NOT_READ &&
+        (result->memory != entry->memory || !has_fresh_memory(entry, result->now) ||
+         result->bytes > 0)) {
+        entry->memory = result->memory;
+        entry->memory_size = result->size - result->growth;
+        entry->measured_bytes = claim->bytes_mark;
+        entry->measured_at = result->now;
+    }
+}
+
+static void gather_news(struct ledger_entry *entry, const struct claim_result *result,
+                        struct claim_news *news) {
+    for (size_t i = 0; i < 2; i++) {
+        if (result->levels[i] == LEVEL_UNKNOWN)
+            continue;
+        news->level_rose[i] = result->levels[i] > max_i64(entry->levels[i], LEVEL_FINE);
+        entry->levels[i] = (uint8_t)result->levels[i];
+    }
+    entry->unjudged += result->unjudged;
+    if (result->is_survey) {
+        news->unjudged = entry->unjudged;
+        entry->unjudged = 0;
+    }
+    if (result->survey == SURVEY_NONE || entry->survey_at > result->now)
+        return;
+    int64_t last = result->survey == SURVEY_SOON ? entry->survey_at : result->now;
+    entry->survey_at = max_i64(last + SURVEY_GAP_MS, result->now);
+    news->survey_delay = entry->survey_at - result->now;
+    news->is_busy = entry->grown % UNBOUNDED >= BUSY_GROWTH || entry->levels[0] > LEVEL_FINE;
+}
+
+static void settle_entry(struct ledger_entry *entry, const struct claim *claim,
+                         const struct claim_result *result) {
+    int64_t grown_since = (int64_t)(entry->grown - claim->growth_mark);
+    entry->pending -= claim->growth;
+    entry->pending_bytes -= claim->bytes;
+    entry->claims--;
+    entry->measuring -= claim->measures_memory;
+    entry->credits -= claim->kind == CLAIM_CREDIT;
+    entry->sole &= claim->kind != CLAIM_SOLE;
+    entry->grown += (uint64_t)result->growth;
+    entry->grown_bytes += (uint64_t)result->bytes;
+    entry->size = min_i64(entry->size + result->growth, UNBOUNDED);
+    if (result->bytes >= UNBOUNDED)
+        entry->memory = NOT_READ;
+    if (claim->epoch == entry->epoch)
+        take_readings(entry, claim, result, min_i64(grown_since, UNBOUNDED));
+}
+
+struct claim_news ledger_settle(const struct claim *claim, const struct claim_result *result) {
+    struct ledger_bucket *bucket = claim->bucket;
+    struct claim_news news = {.survey_delay = NOT_READ};
+    pthread_mutex_lock(&bucket->lock);
+    if (claim->entry) {
+        settle_entry(claim->entry, claim, result);
+        gather_news(claim->entry, result, &news);
+    } else {
+        /* The key may have got an entry, and a reading, while this write was on its way. */
+        struct ledger_entry *entry = find_entry(bucket, claim->growth_mark);
+        if (entry) {
+            entry->grown += (uint64_t)result->growth;
+            entry->size = min_i64(entry->size + result->growth, UNBOUNDED);
+        }
+        bucket->untracked--;
+    }
+    pthread_mutex_unlock(&bucket->lock);
+    return news;
+}
+
+void ledger_cancel(const struct claim *claim) {
+    ledger_settle(claim, &(struct claim_result){.size = NOT_READ, .memory = NOT_READ});
+}

@@ -1,0 +1,185 @@
+/* Where the inputs do not settle a size, Redis computes it on scratch keys. */
+#include "plan.h"
+
+struct script {
+    struct text *out;
+    uint32_t commands;
+    int db;
+};
+
+static void add(struct script *script, int db, const char *command, struct span key,
+                const char *option) {
+    struct text name = {0};
+    if (db != script->db) {
+        WRITE_COMMAND(script->out, SPAN("SELECT"), DIGITS(db));
+        script->db = db;
+        script->commands++;
+    }
+    if (!command)
+        return;
+    write_scratch_name(&name, key);
+    struct span scratch = text_slice(&name).bytes;
+    if (strcmp(command, "COPY") == 0)
+        WRITE_COMMAND(script->out, span_of(command), key, scratch, SPAN("REPLACE"));
+    else if (strcmp(command, "MEMORY") == 0)
+        WRITE_COMMAND(script->out, span_of(command), SPAN("USAGE"), scratch, SPAN("SAMPLES"),
+                      span_of(option));
+    else if (strcmp(command, "EVAL") == 0)
+        write_largest_query(script->out, scratch);
+    else
+        WRITE_COMMAND(script->out, span_of(command), scratch);
+    text_release(&name);
+    script->commands++;
+}
+
+static void mark_changed(const struct plan *plan, int db, const struct statement *statement,
+                         const struct span *name, bool *is_scratch) {
+    const struct plan_key *key = plan_find(plan, db, *name);
+    is_scratch[name - statement->argv] |= key->changed;
+}
+
+static void add_step(struct script *script, const struct plan *plan, const struct step *step) {
+    const struct statement *statement = step->statement;
+    bool *is_scratch = mem_zalloc(statement->argc);
+    size_t count = statement_change_count(statement);
+    for (size_t i = 0; i < count; i++) {
+        struct change change;
+        statement_change(statement, i, &change);
+        mark_changed(plan, change_db(step, &change), statement, change.key, is_scratch);
+        for (size_t j = 0; j < change.source_count; j++)
+            mark_changed(plan, step->db, statement, &change.sources[j], is_scratch);
+    }
+    /* A request that keycap cannot read may name keys that it does not find. */
+    struct key_list keys = statement_keys(statement);
+    for (size_t i = 0; i < keys.count; i++) {
+        size_t at = key_position(&keys, i);
+        const struct plan_key *key = plan_find(plan, step->db, statement->argv[at]);
+        is_scratch[at] |= key ? key->changed
+                              : count > 0 && statement->command->flags & COMMAND_GROWS &&
+                                    !command_is(statement->command, "sort");
+    }
+    add(script, step->db, NULL, SPAN(""), NULL);
+    write_header(script->out, '*', (int64_t)statement->argc);
+    for (size_t i = 0; i < statement->argc; i++) {
+        struct text name = {0};
+        if (is_scratch[i])
+            write_scratch_name(&name, statement->argv[i]);
+        write_bulk(script->out, is_scratch[i] ? text_slice(&name).bytes : statement->argv[i]);
+        text_release(&name);
+    }
+    script->commands++;
+    free(is_scratch);
+}
+
+static void add_removals(struct script *script, const struct plan *plan, const struct step *flush) {
+    for (const struct plan_key *key = plan->keys; key; key = key->hh.next) {
+        if (key->changed &&
+            (!flush || key->db == flush->db || command_is(flush->statement->command, "flushall")))
+            add(script, key->db, "UNLINK", key->name, NULL);
+    }
+}
+
+/* A single command that replaces its key does not need the key's old contents. */
+static bool needs_copy(const struct plan *plan, const struct plan_key *key) {
+    return key->involved && key->changed &&
+           (plan->step_count > 1 || key->is_source || key->ticket.kind != CHANGE_STORE ||
+            key->ticket.flags & IF_MISSING);
+}
+
+static bool may_be(const struct plan_key *key, enum value_type type) {
+    return key->now.confused || key->now.type == type;
+}
+
+static void add_measurements(struct script *script, struct plan_key *key) {
+    add(script, key->db, NULL, key->name, NULL);
+    key->measured_at = script->commands;
+    for (enum value_type type = TYPE_STRING; type < TYPE_OTHER; type++) {
+        if (may_be(key, type))
+            add(script, key->db, type_size_command(type), key->name, NULL);
+    }
+    if (key->rule->max_bytes && (key->now.confused || key->now.type != TYPE_STRING))
+        add(script, key->db, "MEMORY", key->name, "0");
+    if (key->rule->max_element_bytes && key->now.largest.high > key->rule->max_element_bytes)
+        add(script, key->db, "EVAL", key->name, NULL);
+}
+
+uint32_t rehearsal_write(struct plan *plan, struct text *out) {
+    struct script script = {out, 0, db_of(plan->writer.caller)};
+    WRITE_COMMAND(out, SPAN("MULTI"));
+    for (struct plan_key *key = plan->keys; key; key = key->hh.next) {
+        key->copied_at = 0;
+        if (!needs_copy(plan, key))
+            continue;
+        add(&script, key->db, "COPY", key->name, NULL);
+        if (key->judged && key->memory_read != NOT_READ) {
+            key->copied_at = script.commands;
+            add(&script, key->db, "MEMORY", key->name, "0");
+        }
+    }
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->empties)
+            add_removals(&script, plan, step);
+        else if (step->involved)
+            add_step(&script, plan, step);
+    }
+    for (struct plan_key *key = plan->keys; key; key = key->hh.next) {
+        if (key->judged)
+            add_measurements(&script, key);
+    }
+    add_removals(&script, plan, NULL);
+    add(&script, db_of(plan->writer.caller), NULL, SPAN(""), NULL);
+    WRITE_COMMAND(out, SPAN("EXEC"));
+    return script.commands + 2;
+}
+
+static int64_t number_in(struct span reply) {
+    int64_t number = reply_is_nil(reply) ? 0 : NOT_READ;
+    reply_to_integer(reply, &number);
+    return number;
+}
+
+static void read_measurements(struct plan_key *key, const struct span *results) {
+    const struct span *at = &results[key->measured_at];
+    struct shape shape = {.type = TYPE_OTHER, .sure = true, .largest = key->now.largest};
+    for (enum value_type type = TYPE_STRING; type < TYPE_OTHER; type++) {
+        int64_t size = may_be(key, type) ? number_in(*at++) : NOT_READ;
+        if (size != NOT_READ) {
+            shape.type = type;
+            shape.size = exactly(size);
+        }
+    }
+    if (key->rule->max_bytes && (key->now.confused || key->now.type != TYPE_STRING))
+        shape.memory = exactly(max_i64(number_in(*at++), 0));
+    if (key->rule->max_element_bytes && key->now.largest.high > key->rule->max_element_bytes) {
+        int64_t largest = number_in(*at);
+        /* Oversize elements that were there before do not count, so only a new key is held to it.
+         */
+        if (key->replaced || largest <= key->rule->max_element_bytes)
+            shape.largest = largest == NOT_READ ? (struct range){0, UNBOUNDED} : exactly(largest);
+        else
+            shape.largest = exactly(min_i64(largest, shape.largest.high));
+    }
+    /* A copy is laid out more tightly than its original, so it is compared with itself. */
+    if (key->copied_at)
+        key->first.memory = exactly(max_i64(number_in(results[key->copied_at]), 0));
+    key->now = shape;
+}
+
+struct span rehearsal_read(struct plan *plan, struct span replies) {
+    struct span reply = reply_take(&replies);
+    while (replies.len > 0 && !reply_is_error(reply))
+        reply = reply_take(&replies);
+    struct span items;
+    int64_t count = reply_open(reply, &items);
+    if (count < 0)
+        return reply;
+    struct span *results = mem_zalloc(((size_t)count + 1) * sizeof *results);
+    for (int64_t i = 0; i < count; i++)
+        results[i] = reply_take(&items);
+    for (struct plan_key *key = plan->keys; key; key = key->hh.next) {
+        if (key->judged)
+            read_measurements(key, results);
+    }
+    free(results);
+    return SPAN("");
+}

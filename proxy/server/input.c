@@ -1,0 +1,270 @@
+/* Reads a client's bytes, and offers its requests one by one for as long as it has room.
+ *
+ * Bytes are framed where they were read, in the thread's scratch space. Only what cannot be used at
+ * once stays with the client: in its inbox, and behind that in its backlog. */
+#include "client.h"
+
+enum {
+    SMALL_REQUEST = LOOP_SCRATCH_SIZE / 2,
+    BACKLOG_MARK = 64 * 1024,
+    TIGHT_READ = 4 * 1024,
+    TIGHT_HOLDING = 16 * 1024,
+    IDLE_MS = 1000,
+    LARGE_ARGV = 64 * 1024,
+    /* What an argument costs besides its bytes, if the request is kept. */
+    ARGUMENT_COST = 4 * sizeof(struct span),
+};
+
+static bool needs_bytes(const struct client *client) {
+    return !client->in.block || client->needed > inbox_slice(&client->in).bytes.len;
+}
+
+bool input_is_spent(const struct client *client) {
+    return needs_bytes(client) && client->backlog.bytes == 0 && !client->is_waiting;
+}
+
+/* When memory is short, only clients that hold next to nothing go on. */
+static bool has_headroom(const struct client *client) {
+    return account_has_room(0) ||
+           (account_total() <= account_limit() &&
+            client->sent_bytes + client->out.bytes + client->held_bytes < TIGHT_HOLDING);
+}
+
+/* A client that is not reading yet may be waiting for its writes to be taken, and a blocked one
+ * must be seen to leave. Any other is held back by its socket. */
+bool input_may_read(const struct client *client) {
+    if (client->state != CLIENT_OPEN || client->input_ended || client->awaits_room)
+        return false;
+    if (needs_bytes(client) && client->backlog.bytes == 0)
+        return account_total() <= account_limit() || client->in.block;
+    bool must = client->stream.blocked || (client->job && client->job->blocks);
+    return account_has_room(0) && (must || client->backlog.bytes < BACKLOG_MARK);
+}
+
+static inline bool may_proceed(struct client *client) {
+    if (client->state != CLIENT_OPEN || client->busy || !caller_is_settled(&client->caller))
+        return false;
+    if (client->pending >= client->window) {
+        client->window_is_full = true;
+        return false;
+    }
+    return client->sent_bytes < WINDOW_BYTES &&
+           client->out.bytes + client->held_bytes < OUTPUT_MARK;
+}
+
+/* A refusal must come after the replies that are still owed for queued commands. */
+static bool refuse_frame(struct client *client, enum frame_status status, const char *error) {
+    if (status == FRAME_TOO_SOON && !client->login_refused) {
+        login_check(client, NULL);
+        return false;
+    }
+    if (status == FRAME_TOO_BIG) {
+        frame_skip(&client->framer);
+        client->refusal = error[0] == 'l' ? "limits.request_bytes" : "the limit on arguments";
+        return true;
+    }
+    if (!transaction_catch_up(client))
+        return false;
+    client_refuse(client, "ERR Protocol error: %s", error);
+    client_end(client);
+    return false;
+}
+
+static bool send_refusal(struct client *client) {
+    if (!transaction_catch_up(client))
+        return false;
+    transaction_spoil(client);
+    client_overloaded(client, client->refusal);
+    client->refusal = NULL;
+    return true;
+}
+
+static struct frame_limits limits_of(const struct client *client) {
+    const struct config *config = client->worker->server->config;
+    return (struct frame_limits){
+        (size_t)config->limits.request_bytes,
+        (size_t)min_i64(RESP_MAX_ARGUMENTS, config->limits.memory / ARGUMENT_COST),
+        client->logged_in};
+}
+
+static inline enum progress offer(struct client *client, const struct frame *frame,
+                                  struct slice input, bool is_tight) {
+    struct statement statement = {
+        command_find(client->worker->router->topology.commands, frame->argc, frame->argv),
+        frame->argc,
+        frame->argv,
+        {frame->bytes, NULL}};
+    if (frame->bytes.data == input.bytes.data)
+        statement.request.block = input.block;
+    if (is_tight && !has_headroom(client) && frame->length < SMALL_REQUEST)
+        return dispatch_later(client, OUTCOME_NO_ROOM);
+    return dispatch(client, &statement);
+}
+
+/* Returns what is left of the input. */
+static struct span process(struct client *client, struct slice input) {
+    struct worker *worker = client->worker;
+    struct frame *frame = &worker->frame;
+    struct frame_limits limits = limits_of(client);
+    bool is_tight = !account_has_room(0);
+    int64_t requests = 0;
+    client->needed = 0;
+    while (input.bytes.len > 0 && may_proceed(client) &&
+           (!client->refusal || send_refusal(client))) {
+        enum frame_status status = frame_request(&client->framer, input.bytes, &limits, frame);
+        if (status == FRAME_DONE) {
+            if (offer(client, frame, input, is_tight) == PROGRESS_HELD)
+                break;
+            requests++;
+        } else if (status == FRAME_MORE) {
+            client->needed = frame->length;
+            break;
+        } else if (status != FRAME_EMPTY) {
+            if (!refuse_frame(client, status, frame->error))
+                break;
+            continue;
+        }
+        input.bytes = span_from(input.bytes, frame->length);
+    }
+    stat_add(&worker->loop.stats, STAT_REQUESTS, requests);
+    if (frame->argv_capacity > LARGE_ARGV || frame->rewritten.block)
+        frame_release(frame);
+    if (input.bytes.len == 0) {
+        client->window_is_full &= client->backlog.bytes > 0;
+        client->waiting_since = 0;
+    }
+    return input.bytes;
+}
+
+static ssize_t read_socket(struct client *client, struct iovec space) {
+    ssize_t len = stream_read(&client->stream, space);
+    if (len == STREAM_ERROR) {
+        client_close(client);
+    } else if (len == 0) {
+        client->input_ended = true;
+        stream_set_reading(&client->stream, false);
+        client_wake(client);
+    } else if (len > 0) {
+        if (client_now(client) - client->card.active_at > IDLE_MS && client->window > FIRST_WINDOW)
+            client->window = FIRST_WINDOW;
+        atomic_store_explicit(&client->card.active_at, client_now(client), memory_order_relaxed);
+    }
+    return len;
+}
+
+static size_t read_backlog(struct client *client, struct iovec space) {
+    size_t total = 0;
+    struct iovec part;
+    while (total < space.iov_len && outbox_peek(&client->backlog, &part, 1)) {
+        size_t len = (size_t)min_i64((int64_t)part.iov_len, (int64_t)(space.iov_len - total));
+        memcpy((char *)space.iov_base + total, part.iov_base, len);
+        outbox_drop(&client->backlog, len);
+        total += len;
+    }
+    if (client->backlog.bytes == 0)
+        outbox_clear(&client->backlog);
+    return total;
+}
+
+static size_t read_more(struct client *client, struct iovec space) {
+    if (client->backlog.bytes > 0)
+        return read_backlog(client, space);
+    return (size_t)max_i64(read_socket(client, space), 0);
+}
+
+/* A large request gets all its memory at once, so that two of them cannot starve each other. */
+static bool find_room(struct client *client, size_t missing) {
+    size_t growth = inbox_growth(&client->in, missing);
+    client->awaits_room = growth > 0 && !account_has_room(growth) && growth > client->backlog.bytes;
+    if (!client->awaits_room) {
+        client->waiting_since = 0;
+        return true;
+    }
+    int64_t now = client_now(client);
+    client->worker->server->room_wanted_at = now;
+    if (!client->waiting_since)
+        client->waiting_since = now;
+    if (now - client->waiting_since < client->worker->router->timeout) {
+        client_wait(client);
+        return false;
+    }
+    frame_skip(&client->framer);
+    client->refusal = "limits.memory";
+    client->needed = 0;
+    client->awaits_room = false;
+    client_wake(client);
+    return false;
+}
+
+static void fill_and_process(struct client *client) {
+    struct span held = inbox_slice(&client->in).bytes;
+    struct slice input;
+    if (client->needed <= SMALL_REQUEST || !client->framer.begun || client->framer.skipping) {
+        char *scratch = client->worker->loop.scratch;
+        size_t space = account_has_room(0) ? LOOP_SCRATCH_SIZE - held.len : TIGHT_READ;
+        size_t len = read_more(client, (struct iovec){scratch + held.len, space});
+        if (len == 0)
+            return;
+        input = slice_borrow((struct span){memcpy(scratch, held.data, held.len), held.len + len});
+        inbox_clear(&client->in);
+    } else {
+        if (!find_room(client, client->needed - held.len))
+            return;
+        size_t len = read_more(client, inbox_reserve(&client->in, client->needed - held.len));
+        client->in.block->used += len;
+        input = inbox_slice(&client->in);
+        if (input.bytes.len < client->needed)
+            return;
+    }
+    inbox_keep(&client->in, process(client, input));
+}
+
+static void after_input(struct client *client) {
+    if (client->refusal && client->state == CLIENT_OPEN && !client->busy)
+        send_refusal(client);
+    if (client->transaction && client->state == CLIENT_OPEN && needs_bytes(client) &&
+        client->backlog.bytes == 0)
+        transaction_pause(client, client->in.block);
+}
+
+static void add_to_backlog(struct client *client) {
+    char *scratch = client->worker->loop.scratch;
+    ssize_t len = read_socket(client, (struct iovec){scratch, LOOP_SCRATCH_SIZE});
+    if (len > 0)
+        outbox_add(&client->backlog, slice_borrow((struct span){scratch, (size_t)len}));
+}
+
+void input_on_readable(struct client *client) {
+    if (!input_may_read(client)) {
+        stream_set_reading(&client->stream, false);
+        if (client->state == CLIENT_OPEN && !client->input_ended && !account_has_room(0)) {
+            client->worker->server->room_wanted_at = client_now(client);
+            client_wait(client);
+        }
+    } else if (needs_bytes(client) && client->backlog.bytes == 0) {
+        fill_and_process(client);
+        after_input(client);
+    } else {
+        add_to_backlog(client);
+    }
+}
+
+void input_resume(struct client *client) {
+    if (client->awaits_drain && !client_is_drained(client))
+        return;
+    if (!needs_bytes(client))
+        inbox_keep(&client->in, process(client, inbox_slice(&client->in)));
+    if (client->awaits_room && client->backlog.bytes == 0)
+        find_room(client, client->needed - inbox_slice(&client->in).bytes.len);
+    if (client->backlog.bytes > 0 && needs_bytes(client) && may_proceed(client)) {
+        fill_and_process(client);
+        /* One helping a pass, so that a long pipeline does not starve the other clients. */
+        if (client->backlog.bytes > 0 && needs_bytes(client) && !client->awaits_room)
+            loop_yield(&client->worker->loop, &client->task);
+    }
+    after_input(client);
+    if (!client->stream.reading && !client->input_ended && !account_has_room(0)) {
+        client->worker->server->room_wanted_at = client_now(client);
+        client_wait(client);
+    }
+}

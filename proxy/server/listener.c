@@ -1,0 +1,144 @@
+/* Accepts clients, and gives each to the worker that has the fewest. */
+#include "worker.h"
+
+#include <errno.h>
+#include <event2/listener.h>
+#include <netdb.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BACKLOG = 65535, ACCEPT_PAUSE_MS = 50 };
+
+struct listener {
+    struct server *server;
+    struct evconnlistener *socket;
+    struct event *pause;
+    const char *path; /* of a Unix socket */
+    struct listener *next;
+};
+
+static void turn_away(struct server *server, int fd) {
+    static const char error[] = "-OVERLOADED limits.clients has been reached\r\n";
+    stat_add(&server->loop.stats, STAT_ERRORS_OVERLOADED, 1);
+    if (log_allowed(LOG_CLIENT))
+        log_line("turned a client away: limits.clients has been reached");
+    if (!server->tls)
+        send(fd, error, sizeof error - 1, MSG_NOSIGNAL);
+    socket_discard_input(fd);
+    close(fd);
+}
+
+static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *address,
+                      int len, void *context) {
+    (void)socket;
+    struct server *server = ((struct listener *)context)->server;
+    if (server->client_count >= server->most_clients) {
+        turn_away(server, fd);
+        return;
+    }
+    struct worker *idlest = server->workers;
+    for (struct worker *worker = idlest; worker < server->workers + server->worker_count;
+         worker++) {
+        if (worker->client_count < idlest->client_count)
+            idlest = worker;
+    }
+    struct socket_address peer = {.len = (socklen_t)len};
+    memcpy(&peer.storage, address, (size_t)len);
+    worker_hand_over(idlest, fd, &peer);
+}
+
+/* Without descriptors the socket stays readable, and the loop would spin. */
+static void on_accept_error(struct evconnlistener *socket, void *context) {
+    struct listener *listener = context;
+    const char *reason = strerrordesc_np(errno);
+    if (log_allowed(LOG_CLIENT))
+        log_line("cannot accept a client: %s", reason);
+    evconnlistener_disable(socket);
+    timer_start(listener->pause, ACCEPT_PAUSE_MS);
+}
+
+static void on_pause_over(evutil_socket_t fd, short events, void *context) {
+    (void)fd;
+    (void)events;
+    evconnlistener_enable(((struct listener *)context)->socket);
+}
+
+static bool listen_at(struct server *server, const struct socket_address *address,
+                      const char *path) {
+    unsigned options = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE |
+                       (address->storage.ss_family == AF_INET6 ? LEV_OPT_BIND_IPV6ONLY : 0);
+    struct listener *listener = mem_zalloc(sizeof *listener);
+    listener->socket =
+        evconnlistener_new_bind(server->loop.base, on_accept, listener, options, BACKLOG,
+                                (const struct sockaddr *)&address->storage, (int)address->len);
+    if (!listener->socket) {
+        const char *reason = strerrordesc_np(errno);
+        log_line("cannot listen on %s: %s", socket_address_text(address).text, reason);
+        free(listener);
+        return false;
+    }
+    /* Accepted sockets inherit these options. */
+    socket_tune(evconnlistener_get_fd(listener->socket));
+    evconnlistener_set_error_cb(listener->socket, on_accept_error);
+    listener->server = server;
+    listener->path = path;
+    listener->pause = evtimer_new(server->loop.base, on_pause_over, listener);
+    LL_PREPEND(server->listeners, listener);
+    return true;
+}
+
+/* A socket file that nobody answers at was left by a process that was killed. */
+static bool listen_at_path(struct server *server, const char *path) {
+    struct socket_address address;
+    struct stat file;
+    socket_address_parse(&address, path, 0);
+    int fd = socket_connect(&address);
+    if (fd >= 0)
+        close(fd);
+    else if (errno == ECONNREFUSED && stat(path, &file) == 0 && S_ISSOCK(file.st_mode))
+        unlink(path);
+    return listen_at(server, &address, path);
+}
+
+static bool listen_at_host(struct server *server, const struct address *wanted) {
+    struct address_text name = address_text(wanted->host, wanted->port);
+    struct addrinfo *found = NULL;
+    int error = getaddrinfo(wanted->host, strrchr(name.text, ':') + 1,
+                            &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (error) {
+        log_line("cannot listen on %s: %s", name.text, gai_strerror(error));
+        return false;
+    }
+    bool any = false;
+    for (const struct addrinfo *at = found; at; at = at->ai_next) {
+        struct socket_address address = {.len = at->ai_addrlen};
+        memcpy(&address.storage, at->ai_addr, at->ai_addrlen);
+        any |= listen_at(server, &address, NULL);
+    }
+    freeaddrinfo(found);
+    return any;
+}
+
+bool listeners_open(struct server *server) {
+    const struct address_list *list = &server->config->listen;
+    for (const struct address *at = list->items; at < list->items + list->count; at++) {
+        if (!(at->port ? listen_at_host(server, at) : listen_at_path(server, at->host)))
+            return false;
+    }
+    for (const struct address *at = list->items; at < list->items + list->count; at++)
+        log_line("keycap " KEYCAP_VERSION " is listening on %s%s", at->port ? "" : "unix:",
+                 at->port ? address_text(at->host, at->port).text : at->host);
+    return true;
+}
+
+void listeners_close(struct server *server) {
+    while (server->listeners) {
+        struct listener *listener = server->listeners;
+        server->listeners = listener->next;
+        evconnlistener_free(listener->socket);
+        event_free(listener->pause);
+        if (listener->path)
+            unlink(listener->path);
+        free(listener);
+    }
+}

@@ -1,0 +1,234 @@
+/* MULTI, queued commands and DISCARD. */
+#include "transaction.h"
+
+enum { PAUSE_MS = 8, STATEMENT_OVERHEAD = 160 };
+
+size_t transaction_bytes(const struct transaction *transaction) {
+    return transaction ? transaction->bytes : 0;
+}
+
+void transaction_free(struct transaction *transaction) {
+    if (!transaction)
+        return;
+    for (size_t i = 0; i < transaction->count; i++) {
+        if (transaction->originals[i] != transaction->statements[i])
+            statement_free(transaction->originals[i]);
+        statement_free(transaction->statements[i]);
+    }
+    text_release(&transaction->refusal);
+    free(transaction->statements);
+    free(transaction->originals);
+    account_free(transaction, sizeof *transaction);
+}
+
+void transaction_spoil(struct client *client) {
+    if (client->transaction)
+        client->transaction->spoiled = true;
+}
+
+void transaction_end(struct client *client) {
+    transaction_free(client->transaction);
+    client->transaction = NULL;
+    card_set(&client->card, CARD_QUEUED, -1);
+    watch_forget(client);
+}
+
+void transaction_write_queued(const struct transaction *transaction, struct text *out) {
+    for (size_t i = transaction->answered; i < transaction->count; i++)
+        text_append(out, SPAN("+QUEUED\r\n"));
+}
+
+bool transaction_check_opening(struct client *client, const struct call *call,
+                               struct span replies) {
+    struct span opening = reply_take(&replies);
+    if (!reply_is_denial(opening))
+        return true;
+    pool_doubt_rights(client->caller.pool);
+    if (caller_has_own_links(&client->caller))
+        caller_drop_link(&client->caller, call->node);
+    client_close(client);
+    return false;
+}
+
+static void trial_answered(struct call *call, enum outcome outcome, struct slice replies) {
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    struct client *client = client_of(call);
+    struct text out = {0};
+    bool by_discard = call->replies == request->skipped_replies + 2;
+    client->busy = false;
+    if (outcome == OUTCOME_REPLY && transaction_check_opening(client, call, replies.bytes) &&
+        by_discard && reply_is_denial(reply_last(replies.bytes))) {
+        /* The connection is still inside MULTI, and would swallow what others send. */
+        pool_doubt_rights(client->caller.pool);
+        caller_drop_link(&client->caller, call->node);
+    }
+    reply_take(&replies.bytes);
+    for (uint32_t i = 0; i < request->skipped_replies; i++) {
+        struct span reply = outcome == OUTCOME_REPLY ? reply_take(&replies.bytes) : SPAN("");
+        text_append(&out, reply);
+        if (!span_starts(reply, "+"))
+            transaction_spoil(client);
+        if (outcome != OUTCOME_REPLY && !write_failure(client, outcome, &out)) {
+            text_release(&out);
+            request_fail(request, outcome);
+            return;
+        }
+    }
+    request_answer_text(request, &out);
+}
+
+bool transaction_choose_links(struct client *client, const struct transaction *transaction) {
+    return transaction->needs_own_links ? client_use_own_links(client)
+                                        : choose_links(client, transaction->bytes);
+}
+
+bool transaction_catch_up(struct client *client) {
+    struct transaction *transaction = client->transaction;
+    struct text trial = {0};
+    if (!transaction || transaction->answered == transaction->count)
+        return !client->busy;
+    if (client->busy || !transaction_choose_links(client, transaction))
+        return false;
+
+    struct request *request = request_new(client);
+    request->skipped_replies = (uint32_t)(transaction->count - transaction->answered);
+    request->call = (struct call){.done = trial_answered,
+                                  .replies = request->skipped_replies + 2,
+                                  .slot = transaction->route.slot};
+    WRITE_COMMAND(&trial, SPAN("MULTI"));
+    for (; transaction->answered < transaction->count; transaction->answered++)
+        text_append(&trial, transaction->statements[transaction->answered]->request.bytes);
+    if (pool_right(client->caller.pool, RIGHT_DISCARD) == ANSWER_YES) {
+        WRITE_COMMAND(&trial, SPAN("DISCARD"));
+    } else {
+        /* A command that cannot be queued makes EXEC discard the rest. */
+        WRITE_COMMAND(&trial, SPAN("GET"));
+        WRITE_COMMAND(&trial, SPAN("EXEC"));
+        request->call.replies++;
+    }
+    client->busy = true;
+    call_send(&client->caller, &request->call, text_slice(&trial));
+    text_release(&trial);
+    return false;
+}
+
+void transaction_pause(struct client *client, bool more_is_coming) {
+    struct transaction *transaction = client->transaction;
+    if (transaction->answered == transaction->count)
+        return;
+    if (more_is_coming && client_now(client) - client->card.active_at < PAUSE_MS)
+        client_wait(client);
+    else
+        transaction_catch_up(client);
+}
+
+enum progress handle_multi(struct client *client, const struct statement *statement) {
+    if (client->transaction)
+        return transaction_catch_up(client)
+                   ? client_refuse(client, "ERR MULTI calls can not be nested")
+                   : PROGRESS_HELD;
+    enum answer answer = client_right(client, RIGHT_MULTI, SPAN(""));
+    if (answer != ANSWER_YES)
+        return answer == ANSWER_NO ? run_on_login_link(client, statement, true) : PROGRESS_HELD;
+    client->transaction = account_zalloc(sizeof *client->transaction);
+    client->transaction->route.slot = NO_SLOT;
+    card_set(&client->card, CARD_QUEUED, 0);
+    return client_answer(client, SPAN("+OK\r\n"));
+}
+
+enum progress handle_discard(struct client *client, const struct statement *statement) {
+    if (!client->transaction)
+        return forward_to(client, statement, (struct call){.slot = NO_SLOT});
+    if (!transaction_catch_up(client) || (client->watch.active && !client_is_drained(client)))
+        return PROGRESS_HELD;
+    transaction_end(client);
+    return client_answer(client, SPAN("+OK\r\n"));
+}
+
+static bool covers_every_node(const struct client *client, const struct statement *statement) {
+    enum handling handling = statement->command->handling;
+    return client->worker->router->topology.primary_count > 1 && handling >= HANDLE_EVERY_PRIMARY &&
+           handling <= HANDLE_RANDOMKEY;
+}
+
+/* A reply of keycap's own must wait for those that Redis owes. */
+static enum progress answer_unqueued(struct client *client, struct span reply) {
+    if (!transaction_catch_up(client))
+        return PROGRESS_HELD;
+    if (reply_is_error(reply))
+        transaction_spoil(client);
+    else
+        client->transaction->spans_slots = true;
+    return client_answer(client, reply);
+}
+
+static void add_route(struct transaction *transaction, const struct statement *statement,
+                      struct route route) {
+    transaction->route.flags |= route.flags;
+    if (route.slot == NO_SLOT)
+        return;
+    struct key_list keys = statement_keys(statement);
+    struct span key = statement->argv[key_position(&keys, 0)];
+    if (transaction->route.slot == NO_SLOT)
+        transaction->first_key = key;
+    else if (!span_equals(key, transaction->first_key))
+        transaction->route.flags |= CALL_SEVERAL_KEYS;
+    transaction->route.slot = route.slot;
+}
+
+static void append(struct client *client, const struct statement *statement,
+                   struct statement *stand_in, struct route route) {
+    struct transaction *transaction = client->transaction;
+    enum handling handling = statement->command->handling;
+    if (transaction->count == transaction->capacity) {
+        transaction->capacity = transaction->capacity * 2 + 8;
+        size_t size = transaction->capacity * sizeof(struct statement *);
+        transaction->statements = mem_resize(transaction->statements, size);
+        transaction->originals = mem_resize(transaction->originals, size);
+    }
+    bool needs_finishing = is_local(client, statement);
+    struct statement *kept = stand_in && !needs_finishing ? stand_in : statement_keep(statement);
+    transaction->originals[transaction->count] = needs_finishing ? kept : NULL;
+    transaction->statements[transaction->count++] = stand_in ? stand_in : kept;
+    transaction->bytes +=
+        statement->request.bytes.len + statement->argc * sizeof(struct span) + STATEMENT_OVERHEAD;
+    transaction->needs_finishing |= needs_finishing;
+    transaction->needs_own_links |= handling > HANDLE_LAST_SHARED;
+    transaction->swaps |= handling == HANDLE_SWAPDB;
+    transaction->is_gauged |= statement->command->flags & COMMAND_READS &&
+                              reply_needs_gauging(&client->writer, statement);
+    add_route(transaction, kept, route);
+    note_write(client, statement);
+    card_set(&client->card, CARD_QUEUED, (int64_t)transaction->count);
+}
+
+enum progress transaction_queue(struct client *client, const struct statement *statement) {
+    struct transaction *transaction = client->transaction;
+    enum handling handling = statement->command->handling;
+    struct route route = route_of(client, statement);
+    if (route.slot == MANY_SLOTS)
+        return answer_unqueued(client, SPAN(CROSSSLOT_ERROR));
+    if (handling >= HANDLE_MONITOR)
+        return answer_unqueued(client, SPAN("-ERR Command not allowed inside a transaction\r\n"));
+    if (covers_every_node(client, statement) ||
+        (route.slot != NO_SLOT && transaction->route.slot != NO_SLOT &&
+         route.slot != transaction->route.slot))
+        return answer_unqueued(client, SPAN("+QUEUED\r\n"));
+    /* It is held, and then copied to be sent, so it must fit as one request does. */
+    if ((int64_t)(transaction->bytes + statement->request.bytes.len) >
+            max_i64(client->worker->server->config->limits.request_bytes, account_limit() / 2) ||
+        (transaction->bytes > HEAVY_MESSAGE && !account_has_room(transaction->bytes))) {
+        client->refusal = "limits.memory";
+        return PROGRESS_TAKEN;
+    }
+
+    bool held = false;
+    struct statement *stand_in = is_local(client, statement) ? local_stand_in(client, statement)
+                                                             : unlink_for(client, statement, &held);
+    if (held)
+        return PROGRESS_HELD;
+    append(client, statement, stand_in, route);
+    if (client->reply_mode != REPLY_ON)
+        transaction_catch_up(client);
+    return PROGRESS_TAKEN;
+}
