@@ -14,6 +14,14 @@ static struct reply *receive_for(const char *file, int line, struct conn *conn,
     return reply;
 }
 
+__attribute__((format(printf, 2, 0))) static struct bytes
+queue_formatted(struct conn *conn, const char *format, va_list arguments) {
+    struct bytes command = {0};
+    bytes_vprintf(&command, format, arguments);
+    encode_command(&conn->output, command.data);
+    return command;
+}
+
 struct reply *expect_reply(const char *file, int line, struct reply *reply, const char *pattern,
                            const char *subject) {
     if (!reply || !reply_is(reply, pattern))
@@ -24,12 +32,10 @@ struct reply *expect_reply(const char *file, int line, struct reply *reply, cons
 
 struct reply *expect_call(const char *file, int line, struct conn *conn, const char *pattern,
                           const char *format, ...) {
-    struct bytes command = {0};
     va_list arguments;
     va_start(arguments, format);
-    bytes_vprintf(&command, format, arguments);
+    struct bytes command = queue_formatted(conn, format, arguments);
     va_end(arguments);
-    encode_command(&conn->output, command.data);
     struct reply *reply = receive_for(file, line, conn, command.data);
     expect_reply(file, line, reply, pattern, command.data);
     bytes_free(&command);
@@ -48,13 +54,11 @@ struct reply *expect_next(const char *file, int line, struct conn *conn,
 
 struct reply *expect_same(const char *file, int line, struct conn *conn, struct conn *oracle,
                           const char *format, ...) {
-    struct bytes command = {0};
     va_list arguments;
     va_start(arguments, format);
-    bytes_vprintf(&command, format, arguments);
+    struct bytes command = queue_formatted(conn, format, arguments);
     va_end(arguments);
     struct reply *expected = call(oracle, "%s", command.data);
-    encode_command(&conn->output, command.data);
     struct reply *reply = receive_for(file, line, conn, command.data);
     if (!same_bytes(reply, expected))
         fail_at(file, line, "%.200s: Redis sent %c <%.1500s>, but got %c <%.1500s>", command.data,
