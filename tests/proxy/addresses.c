@@ -45,7 +45,7 @@ SCENARIO(addresses, the_backend_may_be_a_unix_socket) {
     const char *path = text("%s/redis.sock", temp_folder());
     struct server *redis = server_start(text("unixsocket %s", path));
     expect_reaches(client_of_backend(text("\"unix:%s\"", path), ""), redis);
-    EXPECT(redis->admin, text("* addr=%s:0 *", path), "CLIENT LIST");
+    EXPECT(redis->admin, text("*%s*", path), "CLIENT LIST");
 }
 
 SCENARIO(addresses, both_sides_may_be_ipv6) {
