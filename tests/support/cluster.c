@@ -5,13 +5,16 @@
 
 #include <string.h>
 
-enum { MIGRATE_BATCH = 100, CRC16_POLYNOMIAL = 0x1021 };
+enum { ID_LENGTH = 40, MIGRATE_BATCH = 100, CRC16_POLYNOMIAL = 0x1021 };
 
 static void describe_node(struct bytes *out, const struct cluster *cluster, int index, bool self) {
     const struct server *node = cluster->nodes[index];
     int shard = index % CLUSTER_PRIMARIES;
-    bytes_printf(out, "%s 127.0.0.1:%d@%d %s", node->id, node->port, node->port + BUS_PORT_OFFSET,
-                 self ? "myself," : "");
+    bytes_printf(out, "%s 127.0.0.1:%d@%d", node->id, node->port, node->port + BUS_PORT_OFFSET);
+    /* Valkey crashes on SPUBLISH if a node was loaded without its shard. */
+    if (server_program_version() >= 702)
+        bytes_printf(out, ",,shard-id=%s", filler((char)('1' + shard), ID_LENGTH));
+    bytes_printf(out, " %s", self ? "myself," : "");
     if (index == shard)
         bytes_printf(out, "master - 0 0 %d connected %d-%d\n", shard + 1,
                      shard * CLUSTER_SLOTS / CLUSTER_PRIMARIES,
@@ -35,7 +38,7 @@ static struct cluster *start_nodes(int count, const char *config) {
     cluster->count = count;
     for (int i = 0; i < count; i++) {
         cluster->nodes[i] = server_prepare(text("cluster-enabled yes\n%s", config));
-        cluster->nodes[i]->id = filler((char)('a' + i), 40);
+        cluster->nodes[i]->id = filler((char)('a' + i), ID_LENGTH);
     }
     for (int i = 0; i < count; i++) {
         write_topology(cluster, i);

@@ -12,14 +12,24 @@ static const char *server_program(void) {
     return program && *program ? program : "redis-server";
 }
 
+static int parse_version(const char *version) {
+    char *dot = NULL;
+    long major = strtol(version, &dot, 10);
+    return (int)(major * 100 + strtol(dot + 1, NULL, 10));
+}
+
+int server_program_version(void) {
+    static const char *banner;
+    if (!banner) {
+        int status = process_run((const char *[]){server_program(), "--version", NULL}, &banner);
+        REQUIRE(status == 0 && strstr(banner, " v="), "cannot run the server: %s", banner);
+    }
+    return parse_version(strstr(banner, " v=") + strlen(" v="));
+}
+
 /* Redis 7 locks DEBUG away, with a setting that Redis 6 does not know. */
 static const char *debug_setting(void) {
-    static const char *version;
-    if (!version) {
-        int status = process_run((const char *[]){server_program(), "--version", NULL}, &version);
-        REQUIRE(status == 0, "cannot run the server: %s", version);
-    }
-    return strstr(version, " v=6.") ? "" : "enable-debug-command yes\n";
+    return server_program_version() >= 700 ? "enable-debug-command yes\n" : "";
 }
 
 static void kill_at_end(void *server) {
@@ -101,9 +111,7 @@ void server_restart(struct server *server) {
 }
 
 int server_version(struct server *server) {
-    char *dot = NULL;
-    long major = strtol(info_text(server->admin, "server", "redis_version"), &dot, 10);
-    return (int)(major * 100 + strtol(dot + 1, NULL, 10));
+    return parse_version(info_text(server->admin, "server", "redis_version"));
 }
 
 bool server_has_command(struct server *server, const char *name) {

@@ -34,6 +34,8 @@ void server_restart(struct server *server);
 
 /* 702 for 7.2, the version that INFO gives as redis_version. */
 int server_version(struct server *server);
+/* The same from --version, before any server runs. Valkey gives its own number here. */
+int server_program_version(void);
 bool server_has_command(struct server *server, const char *name);
 /* How often it has run a command ("get", "client|id"), by INFO commandstats. */
 long long server_calls(struct server *server, const char *command);
