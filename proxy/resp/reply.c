@@ -12,6 +12,12 @@ static inline const char *line_end(const char *at, const char *end) {
     return at < end ? memchr(at, '\n', (size_t)(end - at)) : NULL;
 }
 
+/* A line feed alone may be part of a status or an error: Redis 8 lets a script's through. */
+__attribute__((cold)) static const char *text_end(const char *from, const char *end) {
+    const char *cr = memmem(from, (size_t)(end - from), "\r\n", 2);
+    return cr ? cr + 1 : NULL;
+}
+
 /* Reads the count between a type byte and CRLF. Nil counts -1; anything wrong, less. */
 static inline int64_t header_count(const char *type, const char *newline) {
     const char *cr = newline - 1;
@@ -84,7 +90,14 @@ enum frame_status frame_reply(struct reply_framer *framer, struct span input, si
         const char *newline = line_end(at, end);
         if (!newline)
             break;
-        if (!read_header(&state, at, newline) || newline[-1] != '\r') {
+        bool ended = newline > at && newline[-1] == '\r';
+        if (!ended && (*at == '+' || *at == '-')) {
+            newline = text_end(newline, end);
+            if (!newline)
+                break;
+            ended = true;
+        }
+        if (!ended || !read_header(&state, at, newline)) {
             status = FRAME_INVALID;
             break;
         }

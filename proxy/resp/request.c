@@ -14,6 +14,9 @@ enum {
     LONGEST_HEADER = sizeof "$9999999999\r\n" - 1,
 };
 
+static const char too_many[] = "the limit on arguments";
+static const char too_long[] = "limits.request_bytes";
+
 void frame_release(struct frame *frame) {
     account_free(frame->argv, frame->argv_capacity * sizeof *frame->argv);
     text_release(&frame->rewritten);
@@ -75,7 +78,7 @@ static enum frame_status refuse(struct frame *frame, enum frame_status status, c
 
 /* Redis ends a header at its CR, and skips the next byte whatever it is. */
 static bool find_header(struct span input, struct span *digits) {
-    size_t searched = input.len < RESP_MAX_LINE + 1 ? input.len : RESP_MAX_LINE + 1;
+    size_t searched = input.len < RESP_MAX_LINE ? input.len : RESP_MAX_LINE;
     const char *cr = memchr(input.data, '\r', searched);
     if (!cr || cr + 1 == input.data + input.len)
         return false;
@@ -84,9 +87,9 @@ static bool find_header(struct span input, struct span *digits) {
 }
 
 static enum frame_status header_incomplete(struct span input, size_t offset, struct frame *frame,
-                                           const char *too_long) {
+                                           const char *complaint) {
     if (input.len - offset > RESP_MAX_LINE)
-        return refuse(frame, FRAME_INVALID, too_long);
+        return refuse(frame, FRAME_INVALID, complaint);
     frame->length = input.len + 1;
     return FRAME_MORE;
 }
@@ -106,7 +109,7 @@ static enum frame_status scan_count(struct request_framer *framer, struct span i
         return FRAME_EMPTY;
     *framer = (struct request_framer){frame->length, (uint32_t)count, true, false};
     if ((size_t)count > limits->arguments)
-        return refuse(frame, FRAME_TOO_BIG, "the limit on arguments");
+        return refuse(frame, FRAME_TOO_BIG, too_many);
     return FRAME_DONE;
 }
 
@@ -129,7 +132,7 @@ static enum frame_status scan_bulk(struct request_framer *framer, struct span in
     framer->scanned += digits.len + 3 + (size_t)len + 2;
     framer->arguments_left--;
     if (framer->scanned > limits->request_bytes && !framer->skipping)
-        return refuse(frame, FRAME_TOO_BIG, "limits.request_bytes");
+        return refuse(frame, FRAME_TOO_BIG, too_long);
     return FRAME_DONE;
 }
 
@@ -161,7 +164,7 @@ static enum frame_status use_rewritten(struct frame *frame, size_t length) {
 }
 
 static enum frame_status frame_inline(struct request_framer *framer, struct span input,
-                                      struct frame *frame) {
+                                      const struct frame_limits *limits, struct frame *frame) {
     const char *newline = memchr(input.data + framer->scanned, '\n', input.len - framer->scanned);
     size_t line_len = newline ? (size_t)(newline - input.data) : input.len;
     framer->scanned = newline ? 0 : input.len;
@@ -173,6 +176,10 @@ static enum frame_status frame_inline(struct request_framer *framer, struct span
     frame->length = line_len + 1;
     if (argc <= 0)
         return argc ? refuse(frame, FRAME_INVALID, "unbalanced quotes in request") : FRAME_EMPTY;
+    if (frame->length > limits->request_bytes || (size_t)argc > limits->arguments) {
+        *framer = (struct request_framer){.scanned = frame->length, .begun = true};
+        return refuse(frame, FRAME_TOO_BIG, (size_t)argc > limits->arguments ? too_many : too_long);
+    }
     reserve_argv(frame, (size_t)argc);
     return use_rewritten(frame, line_len + 1);
 }
@@ -195,7 +202,7 @@ __attribute__((noinline)) static enum frame_status frame_in_steps(struct request
                                                                   struct frame *frame) {
     enum frame_status status = FRAME_DONE;
     if (!framer->begun && input.data[0] != '*')
-        return frame_inline(framer, input, frame);
+        return frame_inline(framer, input, limits, frame);
     if (!framer->begun)
         status = scan_count(framer, input, limits, frame);
     while (status == FRAME_DONE && framer->arguments_left > 0 && framer->scanned < input.len)
