@@ -17,6 +17,11 @@ target_compile_definitions(integration_tests PRIVATE KEYCAP_BINARY="$<TARGET_FIL
 target_link_libraries(integration_tests PRIVATE PkgConfig::CRITERION OpenSSL::SSL Threads::Threads)
 add_test(NAME integration COMMAND integration_tests --jobs ${KEYCAP_TEST_JOBS})
 
+add_executable(command_tests commands/table.c support/bytes.c support/process.c support/scenario.c)
+target_include_directories(command_tests PRIVATE .)
+target_link_libraries(command_tests PRIVATE keycap_core PkgConfig::CRITERION)
+add_test(NAME commands COMMAND command_tests)
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/clients/CMakeLists.txt)
   add_subdirectory(clients)
 endif()
