@@ -38,6 +38,7 @@ struct pool {
     struct lane shared;
     struct link *idle;
     bool offered;
+    bool one_at_a_time;
     struct {
         enum answer answer;
         int64_t until;
@@ -45,13 +46,17 @@ struct pool {
     UT_hash_handle hh;
 };
 
+/* The first is pipelined. The others carry passwords, one call at a time. */
+enum { LOGIN_POOLS = 9 };
+
 struct router {
     struct loop *loop;
     struct directory *directory;
     int64_t timeout;
     uint32_t epoch; /* changes whenever a key may have a new route */
     struct pool *pools;
-    struct pool *login_pool;
+    struct pool *login_pools[LOGIN_POOLS];
+    size_t login_turn;
     struct link *links;
     struct link *paused;
     size_t private_links;
@@ -97,13 +102,14 @@ enum call_flag {
     CALL_ASKING = 1 << 7,
     CALL_IN_PIECES = 1 << 8, /* a long reply is offered to the caller's `take_piece` */
     CALL_KEEPS_DEADLINE = 1 << 9,
-    CALL_HIDES_KEYS = 1 << 14, /* keycap does not know its slot */
+    CALL_LOGS_IN = 1 << 10,
+    CALL_HIDES_KEYS = 1 << 11, /* keycap does not know its slot */
 
     /* The router sets these. */
-    CALL_BEGUN = 1 << 10, /* part of the reply has been taken */
-    CALL_REDIRECTED = 1 << 11,
-    CALL_OVERTAKABLE = 1 << 12,
-    CALL_OVERTAKEN = 1 << 13,
+    CALL_BEGUN = 1 << 12, /* part of the reply has been taken */
+    CALL_REDIRECTED = 1 << 13,
+    CALL_OVERTAKABLE = 1 << 14,
+    CALL_OVERTAKEN = 1 << 15,
 };
 
 enum outcome {
@@ -150,7 +156,7 @@ struct caller_hooks {
     void (*lost_link)(struct caller *caller);
 };
 
-enum { SLOT_FILTER_WORDS = 4 };
+enum { SLOT_FILTER_WORDS = 2 };
 
 struct caller {
     struct router *router;
@@ -183,6 +189,8 @@ struct caller {
 
 /* Takes over the reference to `pool`. `hooks` may be NULL. */
 void caller_init(struct caller *caller, struct pool *pool, const struct caller_hooks *hooks);
+/* A second caller with the same identity, and links of its own. */
+void caller_init_aside(struct caller *caller, const struct caller *model);
 /* Calls that are waiting or blocked fail, and so do later ones. Calls on the wire finish. */
 void caller_close(struct caller *caller);
 /* These four need a caller that is not busy. */
@@ -250,9 +258,18 @@ static inline struct span batch_reply(const struct batch *batch, size_t index) {
     return batch->parts[index]->reply.bytes;
 }
 
-/* A login call runs its commands on a connection as good as new. With a pool, they run under that
- * pool's identity. Returns how many replies precede theirs. */
-uint32_t write_login_preamble(struct text *out, const struct pool *pool);
+/* Commands that run on a connection as good as new, where they can harm nobody. */
+struct login_request {
+    const struct pool *pool; /* whose identity they run under; NULL for none */
+    struct span commands;
+    uint32_t count;
+    bool logs_in; /* the first command carries a password */
+};
+
+/* Writes the request, and fills in the call's `replies` and `flags`. Returns how many replies
+ * precede those of the commands. */
+uint32_t login_request_write(const struct login_request *request, struct call *call,
+                             struct text *out);
 /* Takes those replies off `*replies`. False if Redis refused the identity. */
 bool take_login_preamble(struct span *replies, uint32_t count);
 

@@ -29,7 +29,7 @@ enum change_kind {
     CHANGE_EXTEND,  /* a string grows to `count` bytes if it is shorter */
     CHANGE_REWRITE, /* a string takes some new length, of `count` bytes at most */
     CHANGE_APPEND,  /* a string gains `count` bytes */
-    CHANGE_PUSH,    /* a list or a stream gains `count` items */
+    CHANGE_PUSH,    /* a list or stream gains `count` items; `operands[0]` may be an ID */
     CHANGE_ADD,     /* a set, hash or sorted set gains those of `count` items that it lacks */
     CHANGE_INSERT,  /* a list gains an item if it holds `operands[0]` */
     CHANGE_REPLACE, /* an item takes the place of a list's element number `operands[0]` */

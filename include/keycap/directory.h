@@ -43,6 +43,10 @@ struct login {
     struct span password;
 };
 
+static inline bool login_is_named(const struct login *login) {
+    return login->user.data && !span_equals(login->user, SPAN("default"));
+}
+
 struct router;
 
 struct directory {

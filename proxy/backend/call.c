@@ -12,9 +12,9 @@ static uint16_t choose_node(const struct router *router, const struct call *call
 static struct link *find_link(struct caller *caller, const struct call *call) {
     struct router *router = caller->router;
     bool for_login = call->flags & CALL_ON_LOGIN_LINK;
-    struct pool *pool = for_login ? router->login_pool : caller->pool;
+    struct pool *pool = for_login ? login_pool_for(router, call) : caller->pool;
     struct lane *lane = for_login ? &pool->shared : caller->lane;
-    struct link *link = call->node < lane->count ? lane->links[call->node] : NULL;
+    struct link *link = lane_link(lane, call->node);
     if (link && link->state == LINK_READY)
         return link;
     /* The control thread's calls are the probes that end a failure. */

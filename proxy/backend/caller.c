@@ -6,6 +6,12 @@ void caller_init(struct caller *caller, struct pool *pool, const struct caller_h
         .router = pool->router, .pool = pool, .lane = &pool->shared, .hooks = hooks};
 }
 
+void caller_init_aside(struct caller *caller, const struct caller *model) {
+    model->pool->users++;
+    caller_init(caller, model->pool, NULL);
+    caller_use_own_links(caller);
+}
+
 void caller_use_own_links(struct caller *caller) {
     assert(caller_has_own_links(caller) || !caller_is_busy(caller));
     caller->lane = &caller->own;
@@ -63,7 +69,7 @@ void caller_set_congested(struct caller *caller, bool congested) {
 }
 
 bool caller_has_link(const struct caller *caller, uint16_t node) {
-    return node < caller->own.count && caller->own.links[node];
+    return lane_link(&caller->own, node);
 }
 
 int64_t caller_link_id(const struct caller *caller, uint16_t node) {
@@ -71,6 +77,7 @@ int64_t caller_link_id(const struct caller *caller, uint16_t node) {
 }
 
 void caller_drop_link(struct caller *caller, uint16_t node) {
-    if (node < caller->lane->count && caller->lane->links[node])
-        link_close(caller->lane->links[node], SETBACK_LOST, NULL);
+    struct link *link = lane_link(caller->lane, node);
+    if (link)
+        link_close(link, SETBACK_LOST, NULL);
 }

@@ -26,7 +26,8 @@ struct link {
     struct caller *owner; /* NULL unless it is one caller's own */
     struct stream stream;
 
-    struct outbox greeting;
+    struct outbox ahead; /* what may be written now, if not all of `out` may */
+    bool oldest_is_ahead;
     uint32_t greeting_left;
     int64_t id; /* Redis's */
     struct inbox in;
@@ -79,8 +80,16 @@ struct link *lane_connect(struct lane *lane, struct pool *pool, struct caller *o
                           uint16_t node);
 void lane_give_back(struct lane *lane, bool reusable);
 void pools_sweep(struct router *router);
-struct pool *pool_new_for_logins(struct router *router);
+
 void pool_free(struct pool *pool);
+
+static inline struct link *lane_link(const struct lane *lane, uint16_t node) {
+    return node < lane->count ? lane->links[node] : NULL;
+}
+
+/* login.c */
+void login_pools_open(struct router *router);
+struct pool *login_pool_for(struct router *router, const struct call *call);
 
 /* call.c */
 void call_transmit(struct call *call, struct slice request);

@@ -9,13 +9,24 @@ static void free_link(struct link *link) {
     account_free(link, sizeof *link);
 }
 
+static struct outbox *writable_outbox(struct link *link) {
+    if (link->state == LINK_READY && !link->pool->one_at_a_time)
+        return &link->out;
+    if (link->state == LINK_READY && link->oldest && !link->oldest_is_ahead) {
+        outbox_add(&link->ahead, link->oldest->request);
+        outbox_drop(&link->out, link->oldest->request.bytes.len);
+        link->oldest_is_ahead = true;
+    }
+    return &link->ahead;
+}
+
 static void flush(struct task *task) {
     struct link *link = CONTAINER_OF(task, struct link, flush_task);
     if (link->state == LINK_CLOSED) {
         free_link(link);
         return;
     }
-    struct outbox *outbox = link->state == LINK_READY ? &link->out : &link->greeting;
+    struct outbox *outbox = writable_outbox(link);
     bool was_blocked = link->stream.blocked;
     size_t before = outbox->bytes;
     if (!stream_flush(&link->stream, outbox)) {
@@ -64,7 +75,7 @@ struct link *link_open(struct pool *pool, struct node *node) {
                           .active_at = router->loop->now};
     SSL *tls = directory->tls ? tls_connect(directory->tls, node->host) : NULL;
     stream_open(&link->stream, router->loop, fd, tls, on_event, link);
-    outbox_add(&link->greeting, text_slice(&pool->greeting));
+    outbox_add(&link->ahead, text_slice(&pool->greeting));
     loop_defer(router->loop, &link->flush_task);
     DL_APPEND(router->links, link);
     pool->link_count++;
@@ -101,6 +112,10 @@ struct call *link_take_call(struct link *link) {
     struct call *call = link->oldest;
     link->oldest = call->next;
     call->caller->in_flight--;
+    if (link->oldest_is_ahead) {
+        link->oldest_is_ahead = false;
+        loop_defer(link->router->loop, &link->flush_task);
+    }
     return call;
 }
 
@@ -140,7 +155,7 @@ void link_close(struct link *link, enum setback setback, const char *reason) {
         owner->hooks->lost_link(owner);
     link->pool->link_count--;
     outbox_clear(&link->out);
-    outbox_clear(&link->greeting);
+    outbox_clear(&link->ahead);
     /* It is freed there, since whoever closed it may still be looking at it. */
     loop_defer(router->loop, &link->flush_task);
 }

@@ -33,7 +33,7 @@ static void hear_greeting(struct link *link, struct span reply) {
         link->state = LINK_READY;
         if (link->newest && link->oldest && link->newest->flags & CALL_BLOCKS)
             link->newest->caller->blocked_on = blocked_link(link->id, link->node->id);
-        outbox_clear(&link->greeting);
+        outbox_clear(&link->ahead);
         loop_defer(link->router->loop, &link->flush_task);
     }
 }

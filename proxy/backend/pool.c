@@ -49,13 +49,6 @@ struct pool *pool_get(struct router *router, const struct identity *identity) {
     return pool;
 }
 
-struct pool *pool_new_for_logins(struct router *router) {
-    struct pool *pool = account_alloc(sizeof *pool);
-    *pool = (struct pool){.router = router, .users = 1};
-    pool->greeting_replies = write_login_preamble(&pool->greeting, NULL);
-    return pool;
-}
-
 void pool_release(struct pool *pool) {
     assert(pool->users > 0);
     pool->users--;

@@ -108,9 +108,9 @@ static void got_subscription(struct call *call, enum outcome outcome, struct sli
     presence->connected = true;
     presence->subscribed = !reply_is_error(reply.bytes);
     /* Another process that borrows a login may have got one that cannot subscribe. */
-    struct span user = call->caller->pool->identity.login.user;
-    presence->may_count = presence->subscribed && (config->backend.login.password || !user.data ||
-                                                   span_equals(user, SPAN("default")));
+    presence->may_count =
+        presence->subscribed &&
+        (config->backend.login.password || !login_is_named(&call->caller->pool->identity.login));
     presence->processes = presence->may_count ? 1 : PROCESSES_IF_UNKNOWN;
     if (!presence->subscribed)
         presence->retry_at =

@@ -11,23 +11,6 @@ struct inquiry {
     void *context;
 };
 
-uint32_t write_login_preamble(struct text *out, const struct pool *pool) {
-    WRITE_COMMAND(out, SPAN("RESET"));
-    if (!pool)
-        return 1;
-    text_append(out, text_slice(&pool->greeting).bytes);
-    return 1 + pool->greeting_replies;
-}
-
-bool take_login_preamble(struct span *replies, uint32_t count) {
-    bool accepted = true;
-    for (; count > 0; count--) {
-        struct span reply = reply_take(replies);
-        accepted &= !reply_is_error(reply) || span_starts(reply, "-BUSY");
-    }
-    return accepted;
-}
-
 enum answer pool_right(const struct pool *pool, enum right right) {
     return pool->router->loop->now < pool->rights[right].until ? pool->rights[right].answer
                                                                : ANSWER_UNKNOWN;
@@ -96,17 +79,19 @@ static uint32_t write_question(struct text *out, enum right right, struct span k
 
 void rights_ask(struct caller *caller, enum right right, struct span key,
                 void (*done)(void *context, enum outcome outcome), void *context) {
+    struct text question = {0};
     struct text request = {0};
     struct inquiry *inquiry = account_alloc(sizeof *inquiry);
-    *inquiry = (struct inquiry){.right = right,
-                                .preamble = write_login_preamble(&request, caller->pool),
-                                .done = done,
-                                .context = context};
-    inquiry->call =
-        (struct call){.done = answered,
-                      .replies = inquiry->preamble + write_question(&request, right, key),
-                      .slot = key.len > 0 ? key_slot(key) : NO_SLOT,
-                      .flags = CALL_ON_LOGIN_LINK | CALL_NO_REDIRECT};
+    *inquiry =
+        (struct inquiry){.call = {.done = answered, .slot = key.len > 0 ? key_slot(key) : NO_SLOT},
+                         .right = right,
+                         .done = done,
+                         .context = context};
+    uint32_t count = write_question(&question, right, key);
+    inquiry->preamble = login_request_write(
+        &(struct login_request){caller->pool, text_slice(&question).bytes, count, false},
+        &inquiry->call, &request);
+    text_release(&question);
     call_send(caller, &inquiry->call, text_slice(&request));
     text_release(&request);
 }

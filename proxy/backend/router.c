@@ -109,7 +109,7 @@ struct router *router_new(struct loop *loop, struct directory *directory) {
     router->loop = loop;
     router->directory = directory;
     router->timeout = directory->config->backend.timeout_ms;
-    router->login_pool = pool_new_for_logins(router);
+    login_pools_open(router);
     router->topology_task.run = adopt_topology;
     router->sweep_timer = evtimer_new(loop->base, sweep, router);
     timer_start(router->sweep_timer, SWEEP_MS);
@@ -138,7 +138,8 @@ void router_free(struct router *router) {
     router_hang_up(router);
     pools_sweep(router);
     assert(!router->pools);
-    pool_free(router->login_pool);
+    for (size_t i = 0; i < LOGIN_POOLS; i++)
+        pool_free(router->login_pools[i]);
     event_free(router->sweep_timer);
     event_free(router->retry_timer);
     free(router);

@@ -56,7 +56,7 @@ static enum verdict admit_growth(const struct writer *writer, const struct state
     if (may_script != ANSWER_YES)
         return withdraw(ticket, may_script == ANSWER_NO ? VERDICT_MEASURE : VERDICT_ASK);
     stat_add(stats, STAT_WRITES_GUARDED, 1);
-    guard_write(writer->keeper->scripts, statement, change, demand, &hint, ticket, out);
+    guard_write(writer, statement, change, demand, &hint, ticket, out);
     return VERDICT_GUARD;
 }
 
@@ -81,7 +81,8 @@ static enum verdict admit_change(const struct writer *writer, const struct state
     }
     ticket->rule = NULL;
     /* Anything else may turn out to leave the key as it is. */
-    if (change->kind != CHANGE_PUSH || change->flags & (IF_PRESENT | IF_UNKNOWN))
+    if (change->kind != CHANGE_PUSH || change->flags & (IF_PRESENT | IF_UNKNOWN) ||
+        is_named_user(writer))
         return VERDICT_MEASURE;
     report_refusal(writer, rule, *change->key,
                    &(struct excess){ticket->oversize_limit, ticket->oversize, NOT_READ}, out);

@@ -100,6 +100,35 @@ static uint32_t write_cuts(const struct plan *plan, struct text *out) {
     return commands > 0 ? commands + write_select(out, plan, plan->last_db) : 0;
 }
 
+/* An XADD's ~ is dropped where the stream has to be cut anyway, and that takes one step. */
+static void write_step(const struct plan *plan, const struct step *step, struct text *out) {
+    const struct statement *statement = step->statement;
+    struct change change = {0};
+    if (step->involved && command_is(statement->command, "xadd"))
+        statement_change(statement, 0, &change);
+    const struct plan_key *key =
+        change.kind == CHANGE_PUSH ? plan_find(plan, step->db, *change.key) : NULL;
+    if (!key || !(change.flags & APPROXIMATE) || change.cap == NO_CAP || key->trim == TRIM_NONE ||
+        change.cap > key->rule->max_elements || key->first.size.high - TRIM_STEP > change.cap) {
+        text_append(out, statement->request.bytes);
+        return;
+    }
+    struct text kept = {0};
+    int64_t count = 0;
+    for (const struct span *at = statement->argv; at < statement->argv + statement->argc; at++) {
+        bool is_option = at > change.key && at < change.items - 1;
+        if (is_option && span_is(*at, "limit")) {
+            at++;
+        } else if (!is_option || !span_is(*at, "~")) {
+            write_bulk(&kept, *at);
+            count++;
+        }
+    }
+    write_header(out, '*', count);
+    text_append(out, text_slice(&kept).bytes);
+    text_release(&kept);
+}
+
 uint32_t commit_write(const struct plan *plan, struct commit_form form, struct text *out) {
     uint32_t replies = (uint32_t)plan->step_count + (form.fenced ? 2 : 0);
     if (form.fenced)
@@ -107,7 +136,7 @@ uint32_t commit_write(const struct plan *plan, struct commit_form form, struct t
     if (form.wrapped)
         WRITE_COMMAND(out, SPAN("MULTI"));
     for (size_t i = 0; i < plan->step_count; i++)
-        text_append(out, plan->steps[i].statement->request.bytes);
+        write_step(plan, &plan->steps[i], out);
     if (!form.wrapped)
         return replies;
     replies += write_cuts(plan, out);

@@ -16,13 +16,15 @@ struct variant {
     enum value_rule value;
     enum trim_end trim;
     bool memory;
+    bool entry_id;
+    bool named_user;
 };
 
-enum { STRIDES = 4 };
+enum { STRIDES = 4, SWITCHES = 8 };
 
 /* Each is an encoded bulk, made when it is first needed. */
 struct guard_scripts {
-    struct text variants[TYPE_OTHER][STRIDES][VALUE_RULES][TRIMS][2];
+    struct text variants[TYPE_OTHER][STRIDES][VALUE_RULES][TRIMS][SWITCHES];
 };
 
 struct guard_scripts *guard_scripts_new(void) {
@@ -36,7 +38,7 @@ void guard_scripts_free(struct guard_scripts *scripts) {
 }
 
 static int64_t settings_of(const struct variant *variant) {
-    return 2 + (variant->memory ? 4 : 0) + (variant->trim != TRIM_NONE);
+    return 2 + (variant->memory ? 4 : 0) + (variant->trim != TRIM_NONE) + variant->entry_id;
 }
 
 static void compose(const struct variant *variant, struct text *bulk) {
@@ -71,6 +73,9 @@ static void compose(const struct variant *variant, struct text *bulk) {
         {"MEMORY_LIMIT", variant->memory ? "ARGV[3]+0" : NULL},
         {"REPLACES_VALUE", variant->value == VALUE_REPLACED ? "" : NULL},
         {"KEEPS_VALUE", variant->value >= VALUE_KEPT ? "" : NULL},
+        {"CUT_TO", variant->memory ? "7" : "3"},
+        {"ENTRY_ID", variant->entry_id ? "" : NULL},
+        {"NAMED_USER", variant->named_user ? "" : NULL},
         {"COUNTER", variant->value == VALUE_COUNTER ? "" : NULL},
     };
     script_write(&script, guard_lua, definitions, COUNT_OF(definitions));
@@ -82,8 +87,9 @@ static void compose(const struct variant *variant, struct text *bulk) {
 /* Writes all that comes before the script's optional settings. */
 static void write_start(struct guard_scripts *scripts, const struct variant *variant,
                         const struct ticket *ticket, size_t argc, int64_t adds, struct text *out) {
-    struct text *script = &scripts->variants[variant->type][variant->stride][variant->value]
-                                            [variant->trim][variant->memory];
+    struct text *script =
+        &scripts->variants[variant->type][variant->stride][variant->value][variant->trim]
+                          [variant->memory + 2 * variant->entry_id + 4 * variant->named_user];
     int64_t limit = rule_size_limit(ticket->rule, variant->type);
     if (!script->block)
         compose(variant, script);
@@ -125,11 +131,13 @@ static struct variant variant_for(const struct change *change, const struct tick
     return variant;
 }
 
-void guard_write(struct guard_scripts *scripts, const struct statement *statement,
+void guard_write(const struct writer *writer, const struct statement *statement,
                  const struct change *change, const struct demand *demand,
                  const struct memory_hint *hint, struct ticket *ticket, struct text *out) {
     struct variant variant = variant_for(change, ticket);
-    write_start(scripts, &variant, ticket, statement->argc, demand->growth, out);
+    variant.named_user = is_named_user(writer);
+    variant.entry_id = change->operands;
+    write_start(writer->keeper->scripts, &variant, ticket, statement->argc, demand->growth, out);
     if (variant.memory) {
         write_number(out, ticket->rule->max_bytes);
         write_number(out, demand->payload);
@@ -138,6 +146,9 @@ void guard_write(struct guard_scripts *scripts, const struct statement *statemen
     }
     if (variant.trim != TRIM_NONE)
         write_number(out, change->cap != NO_CAP ? change->cap : ticket->rule->max_elements);
+
+    if (variant.entry_id)
+        write_number(out, (int64_t)change->item_args);
 
     struct span request = statement->request.bytes;
     const char *arguments = (const char *)memchr(request.data, '\n', request.len) + 1;

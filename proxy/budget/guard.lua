@@ -4,13 +4,14 @@
 -- ARGV: the size limit; the elements or bytes that the write adds at most;
 --   with MEMORY_LIMIT: that limit, the write's payload, a recent memory reading or -1, its size;
 --   with TRIM: the size to cut to;
+--   with ENTRY_ID: how many arguments follow the ID;
 --   then, from FIRST on, the write.
 -- Returns {error} if it cannot measure, {false, size, adds, memory, bytes} if the write does not
 -- fit, and otherwise {reply, size before, memory before, elements cut}, as far as they are known.
--- luacheck: read globals SIZE FIRST MEMBER STRIDE SKIP MEMORY_LIMIT TRIM STEP EXACT SAMPLES
+-- luacheck: read globals SIZE FIRST MEMBER STRIDE SKIP MEMORY_LIMIT TRIM CUT_TO STEP EXACT SAMPLES
 local run, key, adds = redis.pcall, KEYS[1], ARGV[2] + 0
 local size, used, more = run(SIZE, key), -1, 0
-if type(size) == "table" then return {size} end
+if type(size) == "table" then return {size.err:find("^WRONG") and run(unpack(ARGV, FIRST)) or size} end
 local over = size + adds > ARGV[1] + 0
 -- if MEMORY_LIMIT
 more = ARGV[4] + 0
@@ -41,20 +42,29 @@ end
 -- end
 over = adds > 0 and size + adds > ARGV[1] + 0
 -- if TRIM
-local keep = math.max(ARGV[FIRST - 1] + 0, size - STEP)
+local keep = math.max(ARGV[CUT_TO] + 0, size - STEP)
 if over and redis.acl_check_cmd and not redis.acl_check_cmd(TRIM) then return {{err = "NOPERM"}} end
 over = false
 -- end
 -- if MEMORY_LIMIT
 used = size > 0 and ARGV[5] + 0 or 0
 if size > 0 and not over then
-    -- A recent reading can only refuse. One sample still proves the right to know it.
+    -- A recent reading can only refuse, and only to a user who could have taken it.
     local stale = used < 0 or size < ARGV[6] + 0 or more > 0 and used + more <= MEMORY_LIMIT
-    local read = run("MEMORY", "USAGE", key, "samples", not stale and 1 or size > EXACT and SAMPLES or 0)
-    if type(read) == "table" then return {read} end
-    used = stale and read or used
+    if stale then used = run("MEMORY", "USAGE", key, "samples", size > EXACT and SAMPLES or 0) end
+    -- if NAMED_USER
+    if not stale and type(run("MEMORY", "USAGE", key)) == "table" then return {{err = "NOPERM"}} end
+    -- end
+    if type(used) == "table" then return {used} end
 end
 over = over or more > 0 and used + more > MEMORY_LIMIT
+-- end
+-- A write that is bound to fail runs, for Redis's own error.
+-- if ENTRY_ID
+over = over and #run("XRANGE", key, ARGV[#ARGV - ARGV[FIRST - 1]], "+", "COUNT", 1) == 0
+-- end
+-- if NAMED_USER
+over = over and (not redis.acl_check_cmd or redis.acl_check_cmd(unpack(ARGV, FIRST)))
 -- end
 if over then return {false, size, adds, used, more} end
 local done = {run(unpack(ARGV, FIRST)), size}

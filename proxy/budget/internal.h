@@ -76,6 +76,11 @@ static inline int db_of(const struct caller *caller) {
     return caller->pool->identity.db;
 }
 
+/* Such a user's rights may be narrow, and a write that they forbid gets Redis's denial first. */
+static inline bool is_named_user(const struct writer *writer) {
+    return login_is_named(&writer->caller->pool->identity.login);
+}
+
 /* How a key passes a limit. */
 struct excess {
     enum limit limit;
@@ -152,7 +157,7 @@ struct guard_scripts *guard_scripts_new(void);
 void guard_scripts_free(struct guard_scripts *scripts);
 bool guard_fits(const struct statement *statement, const struct change *change,
                 const struct ticket *ticket);
-void guard_write(struct guard_scripts *scripts, const struct statement *statement,
+void guard_write(const struct writer *writer, const struct statement *statement,
                  const struct change *change, const struct demand *demand,
                  const struct memory_hint *hint, struct ticket *ticket, struct text *out);
 /* A guard that writes nothing, and cuts the key by one step. */

@@ -7,7 +7,7 @@ enum {
     WAIT_MS = 1,
     ATTEMPTS_BEFORE_FENCE = 2,
     ATTEMPTS_TO_CONFIRM_REFUSAL = 4,
-    LARGEST_TRIAL = 64 * 1024,
+
 };
 
 enum fence { FENCE_UNTRIED, FENCE_WORKS, FENCE_UNUSABLE };
@@ -139,6 +139,13 @@ static void committed(struct call *call, enum outcome outcome, struct slice repl
         while (measure->form.wrapped && !measure->request.is_transaction &&
                !reply_is_error(error = reply_take(&replies.bytes))) {
         }
+        /* A full server queues nothing, though it would run a command that needs no memory. */
+        if (span_starts(error, "-OOM") && !measure->request.is_transaction && !measure->sole &&
+            !(measure->request.statements[0]->command->flags & COMMAND_DENYOOM)) {
+            measure->sole = true;
+            try_again(measure);
+            return;
+        }
         text_append(&measure->reply, error);
     }
     plan_settle(measure->plan, reply_is_error(last) ? OUTCOME_UNAVAILABLE : OUTCOME_REPLY);
@@ -189,23 +196,34 @@ static void write_was_tried(struct call *call, enum outcome outcome, struct slic
     refuse(measure);
 }
 
-/* If the user may not run the write either, Redis's own words say so. */
-static void refuse_for_right(struct measure *measure, struct span key, struct span right) {
+/* Large values are left out, since they make no difference to the user's rights. */
+static void write_trial(const struct statement *statement, struct text *out) {
+    WRITE_COMMAND(out, SPAN("MULTI"));
+    write_header(out, '*', (int64_t)statement->argc);
+    for (size_t i = 0; i < statement->argc; i++)
+        write_bulk(out, statement->argv[i].len < LARGE_MESSAGE ? statement->argv[i] : SPAN(""));
+    WRITE_COMMAND(out, SPAN("DISCARD"));
+}
+
+/* If the user may not run the write at all, Redis's own words say so. */
+static void refuse_unless_denied(struct measure *measure) {
     const struct pool *pool = measure->caller->pool;
-    const struct statement *statement = measure->request.statements[0];
     struct text request = {0};
-    report_missing_right(&measure->plan->writer, key, right, &measure->reply);
-    if (measure->request.is_transaction || statement->request.bytes.len > LARGEST_TRIAL ||
+    if (measure->request.is_transaction ||
+        (!measure->reply.block && !is_named_user(&measure->plan->writer)) ||
         pool_right(pool, RIGHT_MULTI) != ANSWER_YES ||
         pool_right(pool, RIGHT_DISCARD) != ANSWER_YES) {
         refuse(measure);
         return;
     }
-    WRITE_COMMAND(&request, SPAN("MULTI"));
-    text_append(&request, statement->request.bytes);
-    WRITE_COMMAND(&request, SPAN("DISCARD"));
+    write_trial(measure->request.statements[0], &request);
     send_call(measure, &measure->side, &request,
-              (struct call){.done = write_was_tried, .replies = 3, .flags = CALL_WRITES});
+              (struct call){.done = write_was_tried, .replies = 3, .flags = CALL_NO_REDIRECT});
+}
+
+static void refuse_for_right(struct measure *measure, struct span key, struct span right) {
+    report_missing_right(&measure->plan->writer, key, right, &measure->reply);
+    refuse_unless_denied(measure);
 }
 
 static void commit(struct measure *measure) {
@@ -245,7 +263,7 @@ static void rehearsed(struct call *call, enum outcome outcome, struct slice repl
     if (judgement == JUDGED_FITS) {
         commit(measure);
     } else if (judgement == JUDGED_EXCEEDS) {
-        refuse(measure);
+        refuse_unless_denied(measure);
     } else if (error.len > 0 && !reply_is_denial(error)) {
         text_append(&measure->reply, error);
         refuse(measure);
@@ -329,7 +347,7 @@ static void decide(struct measure *measure) {
     if (judgement == JUDGED_FITS)
         commit(measure);
     else if (judgement == JUDGED_EXCEEDS)
-        refuse(measure);
+        refuse_unless_denied(measure);
     else if (plan->facts.denied)
         refuse_for_right(measure, fact_key(plan->facts.denied), fact_command(plan->facts.denied));
     else
@@ -367,7 +385,6 @@ static void right_is_known(void *context, enum outcome outcome) {
 /* Returns false while Redis is being asked. */
 static bool knows_rights(struct measure *measure) {
     const enum right rights[] = {RIGHT_MULTI, RIGHT_WATCH};
-    measure->sole = false;
     for (size_t i = 0; i < COUNT_OF(rights); i++) {
         enum answer answer = pool_right(measure->caller->pool, rights[i]);
         if (answer == ANSWER_UNKNOWN) {
@@ -428,12 +445,6 @@ static void attempt(struct measure *measure) {
     decide(measure);
 }
 
-static void add_caller(struct caller *caller, struct pool *pool) {
-    pool->users++;
-    caller_init(caller, pool, NULL);
-    caller_use_own_links(caller);
-}
-
 void measure_start(const struct writer *writer, const struct measure_request *request) {
     struct bookkeeper *keeper = writer->keeper;
     struct measure *measure = account_alloc(sizeof *measure);
@@ -441,8 +452,8 @@ void measure_start(const struct writer *writer, const struct measure_request *re
                                 .plan = plan_new(writer, request->statements, request->count),
                                 .watch = request->watch,
                                 .deadline = keeper->loop->now + keeper->router->timeout};
-    add_caller(&measure->own, writer->caller->pool);
-    add_caller(&measure->side, writer->caller->pool);
+    caller_init_aside(&measure->own, writer->caller);
+    caller_init_aside(&measure->side, writer->caller);
     measure->caller = request->use_own_links ? writer->caller : &measure->own;
     measure->plan->context = measure;
     measure->plan->facts.done = facts_are_in;

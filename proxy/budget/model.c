@@ -81,11 +81,8 @@ static enum answer condition(const struct plan_key *key, const struct change *ch
         (change->flags & IF_STRING && other_type))
         return ANSWER_NO;
     bool depends = change->flags & (IF_MISSING | IF_PRESENT | IF_STRING);
-    bool depends_on_others =
-        change->flags & IF_ALL_AGREE && change->flags & (IF_MISSING | IF_PRESENT);
-    return change->flags & IF_UNKNOWN || depends_on_others || (depends && exists == ANSWER_UNKNOWN)
-               ? ANSWER_UNKNOWN
-               : ANSWER_YES;
+    return change->flags & IF_UNKNOWN || (depends && exists == ANSWER_UNKNOWN) ? ANSWER_UNKNOWN
+                                                                               : ANSWER_YES;
 }
 
 static void overwrite(struct plan_key *key, const struct change *change, const struct shape *shape,
@@ -101,7 +98,35 @@ static void push(struct plan_key *key, int64_t count, struct payload payload, bo
                (struct range){sure * payload.largest, payload.largest});
 }
 
-static void grow_string(struct shape *shape, const struct change *change) {
+static void push_items(struct plan *plan, struct plan_key *key, const struct change *change,
+                       bool sure) {
+    /* An XADD fails if its ID is not the newest, and then its cap does not cut either. */
+    struct span newer = {0};
+    struct span items;
+    if (change->operands && model_may_ask(plan, key))
+        newer = FACT(&plan->facts, key->db, "XRANGE", key->name, change->operands[0], SPAN("+"),
+                     SPAN("COUNT"), SPAN("1"));
+    if (reply_open(newer, &items) > 0)
+        return;
+    push(key, change->count, change_payload(change), sure && (!change->operands || newer.len > 0));
+    if (change->type != TYPE_STREAM)
+        return;
+    struct shape uncut = key->now;
+    model_stream_cap(plan, key, change);
+    if (plan->step_count > 1 && (change->operands || !sure))
+        shape_join(&key->now, &uncut);
+    key->cap = change->flags & APPROXIMATE ? change->cap : NO_CAP;
+}
+
+static void grow_string(struct plan *plan, struct plan_key *key, const struct statement *statement,
+                        const struct change *change) {
+    struct shape *shape = &key->now;
+    int64_t length =
+        change->kind == CHANGE_REWRITE ? counter_length(plan, key, statement) : NOT_READ;
+    if (length != NOT_READ) {
+        shape->size = exactly(length);
+        return;
+    }
     if (change->kind == CHANGE_APPEND) {
         shape_grow(shape, exactly(change->count), exactly(0), exactly(0));
         return;
@@ -225,14 +250,15 @@ static void store(struct plan *plan, const struct step *step, struct plan_key *k
     overwrite(key, change, &result, plan->step_count == 1);
 }
 
-static void grow(struct plan *plan, struct plan_key *key, const struct change *change) {
+static void grow(struct plan *plan, struct plan_key *key, const struct statement *statement,
+                 const struct change *change) {
     enum answer happens = change->kind == CHANGE_ADD ? ANSWER_YES : condition(key, change);
     bool needs_list = change->kind == CHANGE_INSERT || change->kind == CHANGE_REPLACE;
     if (happens == ANSWER_NO || (needs_list && shape_exists(&key->now) == ANSWER_NO) ||
         !shape_admits(&key->now, change->type))
         return;
     if (change->type == TYPE_STRING) {
-        grow_string(&key->now, change);
+        grow_string(plan, key, statement, change);
     } else if (change->kind == CHANGE_ADD) {
         members_add(plan, key, change, true);
     } else if (change->kind == CHANGE_INSERT) {
@@ -240,15 +266,7 @@ static void grow(struct plan *plan, struct plan_key *key, const struct change *c
     } else if (change->kind == CHANGE_REPLACE) {
         replace_element(plan, key, change);
     } else {
-        push(key, change->count, change_payload(change), happens == ANSWER_YES);
-        if (change->type != TYPE_STREAM)
-            return;
-        /* An XADD with an ID of its own may fail, and then its cap does not cut either. */
-        struct shape uncut = key->now;
-        model_stream_cap(plan, key, change);
-        if (plan->step_count > 1 && !span_is(change->items[-1], "*"))
-            shape_join(&key->now, &uncut);
-        key->cap = change->flags & APPROXIMATE ? change->cap : NO_CAP;
+        push_items(plan, key, change, happens == ANSWER_YES);
     }
 }
 
@@ -274,7 +292,7 @@ static void apply(struct plan *plan, const struct step *step, const struct chang
         /* It is refused only on a key that is already at its budget. */
         shape_grow(&key->now, exactly(key->now.type != TYPE_OTHER), exactly(1), exactly(0));
     } else if (change_grows(change)) {
-        grow(plan, key, change);
+        grow(plan, key, step->statement, change);
     } else if (change->kind != CHANGE_NONE && shape_exists(&key->now) != ANSWER_NO &&
                shape_admits(&key->now, change->type)) {
         model_removal(plan, key, change);
@@ -291,6 +309,20 @@ static void empty_databases(const struct plan *plan, const struct step *step) {
     }
 }
 
+/* MSETNX and its kin set all their keys or none. */
+static enum answer all_agree(const struct plan *plan, const struct step *step, size_t count) {
+    enum answer all = ANSWER_YES;
+    for (size_t i = 0; i < count && all != ANSWER_NO; i++) {
+        struct change change;
+        statement_change(step->statement, i, &change);
+        if (change.kind != CHANGE_SET || !(change.flags & IF_ALL_AGREE))
+            break;
+        enum answer answer = condition(plan_find(plan, step->db, *change.key), &change);
+        all = answer == ANSWER_YES ? all : answer;
+    }
+    return all;
+}
+
 void model_run(struct plan *plan) {
     for (struct plan_key *key = plan->keys; key; key = key->hh.next) {
         if (key->involved)
@@ -298,11 +330,14 @@ void model_run(struct plan *plan) {
     }
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         size_t count = step->involved ? statement_change_count(step->statement) : 0;
+        enum answer agreed = all_agree(plan, step, count);
         if (step->empties)
             empty_databases(plan, step);
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < count && agreed != ANSWER_NO; i++) {
             struct change change;
             statement_change(step->statement, i, &change);
+            if (change.kind == CHANGE_SET && change.flags & IF_ALL_AGREE)
+                change.flags = agreed == ANSWER_YES ? 0 : IF_UNKNOWN;
             apply(plan, step, &change);
         }
     }

@@ -134,6 +134,10 @@ void members_forget(struct plan_key *key);
 /* Any member may have gone. */
 void members_thin(struct plan_key *key);
 
+/* counter.c. The length that INCR or one of its kin leaves, or NOT_READ. */
+int64_t counter_length(struct plan *plan, const struct plan_key *key,
+                       const struct statement *statement);
+
 /* removal.c */
 void model_removal(struct plan *plan, struct plan_key *key, const struct change *change);
 void model_stream_cap(struct plan *plan, struct plan_key *key, const struct change *change);

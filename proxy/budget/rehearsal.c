@@ -42,21 +42,19 @@ static void add_step(struct script *script, const struct plan *plan, const struc
     const struct statement *statement = step->statement;
     bool *is_scratch = mem_zalloc(statement->argc);
     size_t count = statement_change_count(statement);
+    bool matters = false;
     for (size_t i = 0; i < count; i++) {
         struct change change;
         statement_change(statement, i, &change);
+        matters |= change.kind != CHANGE_NONE || change.items;
         mark_changed(plan, change_db(step, &change), statement, change.key, is_scratch);
         for (size_t j = 0; j < change.source_count; j++)
             mark_changed(plan, step->db, statement, &change.sources[j], is_scratch);
     }
-    /* A request that keycap cannot read may name keys that it does not find. */
-    struct key_list keys = statement_keys(statement);
-    for (size_t i = 0; i < keys.count; i++) {
-        size_t at = key_position(&keys, i);
-        const struct plan_key *key = plan_find(plan, step->db, statement->argv[at]);
-        is_scratch[at] |= key ? key->changed
-                              : count > 0 && statement->command->flags & COMMAND_GROWS &&
-                                    !command_is(statement->command, "sort");
+    /* Of a request that Redis would refuse, keycap may not have found all the keys. */
+    if (!matters) {
+        free(is_scratch);
+        return;
     }
     add(script, step->db, NULL, SPAN(""), NULL);
     write_header(script->out, '*', (int64_t)statement->argc);

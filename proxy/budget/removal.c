@@ -70,6 +70,8 @@ static struct range found_by_value(struct plan *plan, const struct plan_key *key
 static struct range found_before_id(struct plan *plan, const struct plan_key *key, struct span id) {
     struct text end = {0};
     struct span items;
+    if (span_is(id, "0") || span_is(id, "0-0"))
+        return exactly(0);
     if (!may_count(plan, key))
         return any_number;
     text_append(&end, SPAN("("));

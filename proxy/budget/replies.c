@@ -7,8 +7,8 @@
 enum {
     /* An element's least framing, and the most that Redis's memory can exceed its bytes by. */
     LEAST_WIRE_BYTES = 6,
-    MOST_ELEMENT_OVERHEAD = 128,
-    MOST_KEY_OVERHEAD = 32 * 1024,
+    MOST_ELEMENT_OVERHEAD = 256,
+    MOST_KEY_OVERHEAD = 4 * 1024,
     MOST_WASTE_FACTOR = 2,
     GAUGE_SAMPLES = 1000,
 };

@@ -151,6 +151,10 @@ static enum survey_need survey_need(const struct ticket *ticket, const struct fi
         return SURVEY_NONE;
     bool size_untold = findings->size == NOT_READ && (ticket->type != TYPE_STRING || !enforced ||
                                                       ticket->claim.kind == CLAIM_CREDIT);
+    /* The write may have crossed a threshold, and no later one may come to show it. */
+    int64_t limit = rule_size_limit(rule, ticket->type);
+    size_untold |=
+        findings->size != findings->bound && level_of(rule, findings->bound, limit) > LEVEL_FINE;
     bool memory_untold =
         ticket->type != TYPE_STRING && rule->max_bytes && findings->memory == NOT_READ;
     if (ticket->claim.kind == CLAIM_FREE)

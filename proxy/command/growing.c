@@ -2,6 +2,8 @@
 #include "keycap/memory.h"
 #include "known.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <time.h>
 
 enum {
@@ -97,19 +99,33 @@ static bool setbit(const struct statement *statement, struct change *change) {
     return span_is(statement->argv[3], "0") || span_is(statement->argv[3], "1");
 }
 
+/* Returns the bytes that a field reaches to, or 0 if it is not valid. */
+static int64_t bit_field_end(struct span type, struct span position) {
+    bool in_fields = span_starts(position, "#");
+    int64_t widest = span_starts(type, "i") || span_starts(type, "I") ? 64 : 63;
+    int64_t bits = 0;
+    int64_t offset = 0;
+    if (type.len == 0 || !span_to_integer(span_from(type, 1), &bits) || bits < 1 || bits > widest ||
+        !read_offset(span_from(position, in_fields), &offset))
+        return 0;
+    return ((in_fields ? offset * bits : offset) + bits + 7) / 8;
+}
+
 static bool bitfield(const struct statement *statement, struct change *change) {
-    const struct span *argv = statement->argv;
-    for (size_t i = 2; i + 3 < statement->argc; i++) {
-        if (!span_is(argv[i], "set") && !span_is(argv[i], "incrby"))
-            continue;
-        int64_t bits = 0;
-        int64_t offset = 0;
-        bool in_fields = span_starts(argv[i + 2], "#");
-        if (argv[i + 1].len == 0 || !span_to_integer(span_from(argv[i + 1], 1), &bits) ||
-            bits < 1 || bits > 64 || !read_offset(span_from(argv[i + 2], in_fields), &offset))
+    const struct span *end = statement->argv + statement->argc;
+    for (const struct span *at = statement->argv + 2; at < end;) {
+        bool writes = span_is(at[0], "set") || span_is(at[0], "incrby");
+        ptrdiff_t words = span_is(at[0], "overflow") ? 2 : 3 + writes;
+        int64_t value = 0;
+        if (end - at < words || (words == 3 && !span_is(at[0], "get")) ||
+            (words == 2 && !span_is(at[1], "wrap") && !span_is(at[1], "sat") &&
+             !span_is(at[1], "fail")) ||
+            (words > 2 && !bit_field_end(at[1], at[2])) ||
+            (writes && !span_to_integer(at[3], &value)))
             return false;
-        change->count =
-            max_i64(change->count, ((in_fields ? offset * bits : offset) + bits + 7) / 8);
+        if (writes)
+            change->count = max_i64(change->count, bit_field_end(at[1], at[2]));
+        at += words;
     }
     return change->count > 0;
 }
@@ -123,6 +139,10 @@ static bool rewritten_string(const struct statement *statement, struct change *c
         change->count = LONGEST_FLOAT;
     if (command_is(statement->command, "pfdebug"))
         change->key = &statement->argv[2];
+    if (command_is(statement->command, "pfmerge")) {
+        change->sources = &statement->argv[2];
+        change->source_count = statement->argc - 2;
+    }
     return true;
 }
 
@@ -178,7 +198,9 @@ static bool scored_members(const struct statement *statement, size_t first, size
     return true;
 }
 
+/* Returns where the members start, or the end if the options contradict each other. */
 static size_t take_add_options(const struct statement *statement, struct change *change) {
+    int comparisons = 0;
     for (size_t i = 2; i < statement->argc; i++) {
         struct span word = statement->argv[i];
         if (span_is(word, "nx"))
@@ -187,8 +209,11 @@ static size_t take_add_options(const struct statement *statement, struct change 
             change->flags |= IF_PRESENT;
         else if (span_is(word, "incr"))
             change->flags |= REPLIES_DOUBLE;
-        else if (!span_is(word, "ch") && !span_is(word, "gt") && !span_is(word, "lt"))
-            return i;
+        else if (span_is(word, "gt") || span_is(word, "lt"))
+            comparisons |= span_is(word, "gt") ? 1 : 2;
+        else if (!span_is(word, "ch"))
+            return comparisons == 3 || (comparisons && change->flags & IF_MISSING) ? statement->argc
+                                                                                   : i;
     }
     return statement->argc;
 }
@@ -199,8 +224,16 @@ static bool zadd(const struct statement *statement, struct change *change) {
 }
 
 static bool geoadd(const struct statement *statement, struct change *change) {
-    return scored_members(statement, take_add_options(statement, change), 2, change) &&
-           !(change->flags & IF_PRESENT);
+    const double farthest[] = {180, 85.05112878};
+    if (!scored_members(statement, take_add_options(statement, change), 2, change))
+        return false;
+    const struct span *places = change->items - 2;
+    for (size_t i = 0; i < change->item_args + 2; i++) {
+        double degrees = 0;
+        if (i % 3 < 2 && span_to_double(places[i], &degrees) && fabs(degrees) > farthest[i % 3])
+            return false;
+    }
+    return !(change->flags & IF_PRESENT);
 }
 
 static bool zincrby(const struct statement *statement, struct change *change) {
@@ -230,7 +263,15 @@ static bool xadd(const struct statement *statement, struct change *change) {
     }
     bool valid = take_items(statement, at + 1, 2, change);
     change->count = 1;
-    return valid;
+    if (!valid || span_is(statement->argv[at], "*"))
+        return valid;
+    change->operands = &statement->argv[at];
+    /* Redis's own reading of an ID is loose, but it needs a digit. */
+    for (size_t i = 0; i < change->operands->len; i++) {
+        if (isdigit((unsigned char)change->operands->data[i]))
+            return true;
+    }
+    return false;
 }
 
 static bool linsert(const struct statement *statement, struct change *change) {
@@ -295,8 +336,14 @@ static bool restore(const struct statement *statement, struct change *change) {
 }
 
 static bool from_the_rest(const struct statement *statement, struct change *change) {
-    if (command_is(statement->command, "bitop"))
-        change->key++;
+    if (command_is(statement->command, "bitop")) {
+        struct span operation = *change->key++;
+        if (span_is(operation, "not") && statement->argc != 4)
+            return false;
+        if (!span_is(operation, "and") && !span_is(operation, "or") && !span_is(operation, "xor") &&
+            !span_is(operation, "not"))
+            change->flags |= IF_UNKNOWN;
+    }
     change->sources = change->key + 1;
     change->source_count = statement->argc - (size_t)(change->sources - statement->argv);
     return true;
@@ -311,6 +358,8 @@ static bool from_one(const struct statement *statement, struct change *change) {
 static bool from_counted(const struct statement *statement, struct change *change) {
     change->sources = &statement->argv[3];
     change->source_count = statement_keys(statement).count - 1;
+    if (statement->argc > 3 + change->source_count)
+        change->flags &= ~(unsigned)HOLDS_EACH; /* an option may be wrong */
     return change->source_count > 0;
 }
 
@@ -398,8 +447,8 @@ const struct effect growing_effects[] = {
     EFFECT("xadd", -5, PUSH, STREAM, 0, xadd),
     EFFECT("xsetid", -3, NONE, STREAM, 0, NULL),
     EFFECT("xidmprecord", -2, NONE, STREAM, 0, NULL),
-    EFFECT("xgroup|create", -5, NONE, STREAM, 0, NULL),
-    EFFECT("xgroup|createconsumer", 5, NONE, STREAM, 0, NULL),
+    {"xgroup|create", -5, CHANGE_NONE, TYPE_STREAM, 0, NULL, true},
+    {"xgroup|createconsumer", 5, CHANGE_NONE, TYPE_STREAM, 0, NULL, true},
 
     EFFECT("arset", -4, UNKNOWN, OTHER, 0, elements),
     EFFECT("armset", -4, UNKNOWN, OTHER, 0, elements),

@@ -163,6 +163,7 @@ static struct command *learn(struct command_table *table, const redisReply *entr
     command->flags |=
         COMMAND_ON_BACKEND | (has_flag(flags, "write") ? COMMAND_MAY_WRITE : 0) |
         (has_flag(flags, "readonly") ? COMMAND_READS : 0) |
+        (has_flag(flags, "no_multi") ? COMMAND_NO_MULTI : 0) |
         (has_flag(flags, "write") && has_flag(flags, "denyoom") ? COMMAND_DENYOOM : 0);
     return command;
 }

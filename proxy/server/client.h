@@ -276,7 +276,7 @@ bool transaction_catch_up(struct client *client);
 /* The input has run out, perhaps in the middle of a request. */
 void transaction_pause(struct client *client, bool more_is_coming);
 /* Checks that Redis took MULTI; if not, the commands have run by themselves. */
-bool transaction_check_opening(struct client *client, const struct call *call, struct span replies);
+bool transaction_check_opening(struct client *client, struct span replies);
 void transaction_spoil(struct client *client);
 void transaction_free(struct transaction *transaction);
 size_t transaction_bytes(const struct transaction *transaction);

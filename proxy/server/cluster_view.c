@@ -1,9 +1,10 @@
 /* keycap describes itself as a cluster of one node, so that no reply leads a client round it. */
 #include "client.h"
 
+#include <openssl/sha.h>
 #include <stdio.h>
 
-enum { NODE_ID_LENGTH = 40, LAST_SLOT = SLOTS - 1 };
+enum { NODE_ID_LENGTH = 2 * SHA_DIGEST_LENGTH, LAST_SLOT = SLOTS - 1 };
 
 struct self {
     char host[256];
@@ -24,12 +25,11 @@ static struct self describe_self(const struct client *client) {
         (void)snprintf(self.host, sizeof self.host, "%s", announce->host);
     else if (getsockname(client->stream.fd, (struct sockaddr *)&local.storage, &local.len) == 0)
         socket_address_split(&local, self.host, sizeof self.host, &self.port);
-    for (size_t at = 0; at < NODE_ID_LENGTH; at += 4) {
-        char seed[300];
-        (void)snprintf(seed, sizeof seed, "%u %s %zu", self.port, self.host, at);
-        (void)snprintf(self.id + at, 5, "%04x",
-                       key_slot(span_of(seed)) * 4U + (unsigned)at / 4 % 4);
-    }
+    struct address_text name = address_text(self.host, self.port);
+    unsigned char digest[SHA_DIGEST_LENGTH];
+    SHA1((const unsigned char *)name.text, strlen(name.text), digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        (void)snprintf(self.id + 2 * i, 3, "%02x", digest[i]);
     return self;
 }
 
@@ -43,11 +43,8 @@ static void write_slots(const struct self *self, struct span reply, struct text 
 }
 
 static void write_shards(const struct self *self, struct span reply, struct text *out) {
-    const char *texts[][2] = {{"id", self->id},
-                              {"ip", self->host},
-                              {"endpoint", self->host},
-                              {"role", "master"},
-                              {"health", "online"}};
+    const char *texts[][2] = {
+        {"ip", self->host}, {"endpoint", self->host}, {"role", "master"}, {"health", "online"}};
     (void)reply;
     write_header(out, '*', 1);
     write_map(out, self->protocol, 2);
@@ -55,13 +52,15 @@ static void write_shards(const struct self *self, struct span reply, struct text
     text_printf(out, "*2\r\n:0\r\n:%d\r\n", LAST_SLOT);
     write_word(out, "nodes");
     write_header(out, '*', 1);
-    write_map(out, self->protocol, COUNT_OF(texts) + 2);
+    write_map(out, self->protocol, COUNT_OF(texts) + 3);
+    write_word(out, "id");
+    write_word(out, self->id);
+    write_word(out, self->tls ? "tls-port" : "port");
+    write_header(out, ':', self->port);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         write_word(out, texts[i][0]);
         write_word(out, texts[i][1]);
     }
-    write_word(out, self->tls ? "tls-port" : "port");
-    write_header(out, ':', self->port);
     write_word(out, "replication-offset");
     write_header(out, ':', 0);
 }

@@ -32,14 +32,12 @@ static void unknown_answered(struct batch *batch) {
         return;
     struct client *client = job->client;
     struct span reply = batch_reply(batch, 0);
-    if (!span_starts(reply, "-ERR unknown command")) {
-        /* It may be a module's, loaded since the command table was read. */
-        if (job->statement->command == &command_unknown)
-            directory_doubt_commands(client->worker->server->directory);
-        if (job->statement->command->handling == HANDLE_PINNING ||
-            job->statement->command->handling == HANDLE_CLUSTER_MODE)
-            client->pinned |= !reply_is_error(reply);
-    }
+    const struct command *command = job->statement->command;
+    /* It may be a module's, loaded since the command table was read. */
+    if (command == &command_unknown && !span_starts(reply, "-ERR unknown command"))
+        directory_doubt_commands(client->worker->server->directory);
+    if (command == &command_unknown || command->handling != HANDLE_UNKNOWN)
+        client->pinned |= !reply_is_error(reply);
     job_answer(job, batch->parts[0]->reply);
 }
 
@@ -55,6 +53,8 @@ static enum progress handle_alone(struct client *client, const struct statement 
         !command_is(statement->command, "debug"))
         shape.slot = key_slot(statement->argv[likely_key]);
     note_write(client, statement);
+    client->caller.listening = true;
+    client->written_nodes = UINT64_MAX;
     job_send(job_start(client, statement), shape, statement->request, unknown_answered);
     return PROGRESS_TAKEN;
 }
@@ -137,7 +137,8 @@ static handler *choose_handler(struct client *client, const struct statement *st
         return fail;
     if (!client->vetted || (!client->logged_in && !logs_in && handling < HANDLE_RESET))
         return login_check;
-    if (client->transaction && handling <= HANDLE_LAST_QUEUED)
+    if (client->transaction &&
+        (handling <= HANDLE_LAST_QUEUED || statement->command->flags & COMMAND_NO_MULTI))
         return transaction_queue;
     if (client->subscriptions && client_protocol(client) == 2 && client_is_subscribed(client) &&
         handling != HANDLE_SUBSCRIPTION && handling < HANDLE_RESET)

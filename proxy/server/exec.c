@@ -136,11 +136,10 @@ static void executed(struct batch *batch) {
     struct request *request = job->request;
     struct transaction *transaction = request->transaction;
     struct slice replies = batch->parts[0]->reply;
-    const struct call *call = &batch->parts[0]->call;
     if (ticket_is_issued(&request->ticket))
         budget_settle(&job->client->writer, &request->ticket, batch->worst, &replies, NULL);
     if (batch->worst == OUTCOME_REPLY) {
-        transaction_check_opening(job->client, call, replies.bytes);
+        transaction_check_opening(job->client, replies.bytes);
         /* The watched keys have moved, so nobody can say that they did not change. */
         if (transaction->watch.active && replies_redirect(replies.bytes)) {
             directory_doubt_topology(job->client->worker->server->directory);
@@ -267,7 +266,8 @@ enum progress handle_exec(struct client *client, const struct statement *stateme
     bool alone = transaction->needs_finishing || transaction->swaps || client->watch.active ||
                  transaction->needs_own_links;
     if (((alone || must_keep_order(client, transaction->route)) && !client_is_drained(client)) ||
-        !transaction_choose_links(client, transaction))
+        !(transaction->needs_own_links ? client_use_own_links(client)
+                                       : choose_links(client, transaction->bytes)))
         return PROGRESS_HELD;
     if (transaction->is_gauged) {
         client->busy = true;

@@ -113,7 +113,7 @@ static void note_replies(struct request *request, struct span replies) {
     if (request->call.flags & CALL_BEGUN)
         return;
     if (request->transaction) {
-        transaction_check_opening(client, &request->call, replies);
+        transaction_check_opening(client, replies);
     } else if (span_starts(replies, "-ERR Protocol error")) {
         request->flags |= REQUEST_LAST;
         client_end(client);

@@ -7,6 +7,27 @@
 /* More would make Redis close a connection that is not logged in. */
 enum { MOST_LOGIN_ARGUMENTS = 10, LONGEST_LOGIN_ARGUMENT = 16 * 1024 };
 
+struct hello {
+    const struct span *login; /* the user, then the password */
+    const struct span *name;
+};
+
+static struct hello read_hello(const struct statement *statement) {
+    struct hello hello = {0};
+    for (size_t i = 2; i + 1 < statement->argc; i += 2) {
+        if (span_is(statement->argv[i], "auth") && i + 2 < statement->argc)
+            hello.login = &statement->argv[++i];
+        else if (span_is(statement->argv[i], "setname"))
+            hello.name = &statement->argv[i + 1];
+    }
+    return hello;
+}
+
+static bool carries_password(const struct statement *statement) {
+    enum handling handling = statement->command->handling;
+    return handling == HANDLE_AUTH || (handling == HANDLE_HELLO && read_hello(statement).login);
+}
+
 static void deny_stranger(struct client *client) {
     client_refuse(client, "DENIED keycap is running in protected mode: its backend needs no "
                           "password, so it serves local clients only. Set a password in Redis, or "
@@ -41,6 +62,7 @@ static void relay_after_preamble(struct batch *batch) {
         job_fail(job, OUTCOME_LOGGED_OUT);
         return;
     }
+    replies = reply_take(&replies);
     if (job->statement->command->handling == HANDLE_MULTI && !reply_is_error(replies))
         replies = SPAN("-NOPERM this user's right to run MULTI has just changed; try again\r\n");
     identity_finish(job->client, job->statement, replies, &out);
@@ -53,13 +75,12 @@ enum progress run_on_login_link(struct client *client, const struct statement *s
     if (!client_is_drained(client))
         return PROGRESS_HELD;
     struct job *job = job_start(client, statement);
-    job->preamble = write_login_preamble(&request, as_itself ? client->caller.pool : NULL);
-    text_append(&request, statement->request.bytes);
-    job_send(job,
-             (struct call){.slot = NO_SLOT,
-                           .replies = job->preamble + 1,
-                           .flags = CALL_ON_LOGIN_LINK | CALL_NO_REDIRECT},
-             text_slice(&request), relay_after_preamble);
+    struct call shape = {.slot = NO_SLOT};
+    job->preamble = login_request_write(
+        &(struct login_request){as_itself ? client->caller.pool : NULL, statement->request.bytes, 1,
+                                carries_password(statement)},
+        &shape, &request);
+    job_send(job, shape, text_slice(&request), relay_after_preamble);
     text_release(&request);
     return PROGRESS_TAKEN;
 }
@@ -84,31 +105,14 @@ enum progress login_check(struct client *client, const struct statement *stateme
     }
     struct call *call = account_alloc(sizeof *call);
     uint16_t slot = statement ? route_of(client, statement).slot : NO_SLOT;
-    *call = (struct call){.done = checked,
-                          .replies = write_login_preamble(&request, NULL) + 1,
-                          .slot = slot < SLOTS ? slot : NO_SLOT,
-                          .flags = CALL_ON_LOGIN_LINK | CALL_NO_REDIRECT};
-    WRITE_COMMAND(&request, SPAN("PING"));
+    *call = (struct call){.done = checked, .slot = slot < SLOTS ? slot : NO_SLOT};
+    login_request_write(
+        &(struct login_request){.commands = SPAN("*1\r\n$4\r\nPING\r\n"), .count = 1}, call,
+        &request);
     client->busy = true;
     call_send(&client->caller, call, text_slice(&request));
     text_release(&request);
     return PROGRESS_HELD;
-}
-
-struct hello {
-    const struct span *login; /* the user, then the password */
-    const struct span *name;
-};
-
-static struct hello read_hello(const struct statement *statement) {
-    struct hello hello = {0};
-    for (size_t i = 2; i + 1 < statement->argc; i += 2) {
-        if (span_is(statement->argv[i], "auth") && i + 2 < statement->argc)
-            hello.login = &statement->argv[++i];
-        else if (span_is(statement->argv[i], "setname"))
-            hello.name = &statement->argv[i + 1];
-    }
-    return hello;
 }
 
 static void log_in(struct client *client, struct identity *identity, struct span user,
@@ -181,7 +185,6 @@ static bool fits_login_link(const struct statement *statement) {
 }
 
 enum progress handle_identity(struct client *client, const struct statement *statement) {
-    enum handling handling = statement->command->handling;
     if (!client_is_drained(client))
         return PROGRESS_HELD;
     if (!fits_login_link(statement))
@@ -194,9 +197,7 @@ enum progress handle_identity(struct client *client, const struct statement *sta
         return PROGRESS_TAKEN;
     }
     /* A new login must work even if the old one no longer does. */
-    bool logs_in =
-        handling == HANDLE_AUTH || (handling == HANDLE_HELLO && read_hello(statement).login);
-    return run_on_login_link(client, statement, client->logged_in && !logs_in);
+    return run_on_login_link(client, statement, client->logged_in && !carries_password(statement));
 }
 
 enum progress handle_reset(struct client *client, const struct statement *statement) {

@@ -24,6 +24,7 @@ static inline struct request *request_alloc(struct client *client) {
     }
     request->call.caller = &client->caller;
     request->call.flags = 0;
+    request->call.done = NULL;
     request->next = NULL;
     request->statement = NULL;
     request->transaction = NULL;
@@ -243,8 +244,8 @@ enum progress client_overloaded(struct client *client, const char *limit) {
 void client_push(struct client *client, struct slice message) {
     struct request *before = NULL;
     for (struct request *request = client->oldest; request; request = request->next) {
-        if (request->flags & REQUEST_DONE || request->call.flags & CALL_BEGUN ||
-            request->flags & REQUEST_IN_PARTS)
+        if ((request->flags & REQUEST_DONE && request->call.done) ||
+            request->call.flags & CALL_BEGUN || request->flags & REQUEST_IN_PARTS)
             before = request;
     }
     if (!before) {
@@ -254,6 +255,7 @@ void client_push(struct client *client, struct slice message) {
         return;
     }
     struct request *push = request_alloc(client);
+    push->flags = REQUEST_IN_PARTS;
     push->next = before->next;
     before->next = push;
     if (client->newest == before)

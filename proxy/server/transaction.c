@@ -38,77 +38,88 @@ void transaction_write_queued(const struct transaction *transaction, struct text
         text_append(out, SPAN("+QUEUED\r\n"));
 }
 
-bool transaction_check_opening(struct client *client, const struct call *call,
-                               struct span replies) {
-    struct span opening = reply_take(&replies);
-    if (!reply_is_denial(opening))
+bool transaction_check_opening(struct client *client, struct span replies) {
+    if (!reply_is_denial(reply_take(&replies)))
         return true;
     pool_doubt_rights(client->caller.pool);
-    if (caller_has_own_links(&client->caller))
-        caller_drop_link(&client->caller, call->node);
+    client->caller.spoiled |= caller_has_own_links(&client->caller);
     client_close(client);
     return false;
 }
 
-static void trial_answered(struct call *call, enum outcome outcome, struct slice replies) {
-    struct request *request = CONTAINER_OF(call, struct request, call);
-    struct client *client = client_of(call);
-    struct text out = {0};
-    bool by_discard = call->replies == request->skipped_replies + 2;
-    client->busy = false;
-    if (outcome == OUTCOME_REPLY && transaction_check_opening(client, call, replies.bytes) &&
-        by_discard && reply_is_denial(reply_last(replies.bytes))) {
-        /* The connection is still inside MULTI, and would swallow what others send. */
+/* DISCARD would end the client's WATCH, so a trial never runs on the client's own links. */
+struct trial {
+    struct call call;
+    struct caller aside;
+    struct request *request;
+    uint32_t commands;
+};
+
+static void check_trial(struct client *client, struct trial *trial, struct span replies) {
+    bool by_discard = trial->call.replies == trial->commands + 2;
+    bool opened = transaction_check_opening(client, replies);
+    /* Without DISCARD the connection is still inside MULTI, and would swallow what others send. */
+    if (!opened || (by_discard && reply_is_denial(reply_last(replies)))) {
         pool_doubt_rights(client->caller.pool);
-        caller_drop_link(&client->caller, call->node);
+        caller_drop_link(trial->call.caller, trial->call.node);
     }
+}
+
+static void trial_answered(struct call *call, enum outcome outcome, struct slice replies) {
+    struct trial *trial = CONTAINER_OF(call, struct trial, call);
+    struct request *request = trial->request;
+    struct client *client = client_of(&request->call);
+    struct text out = {0};
+    bool closes = false;
+    client->busy = false;
+    if (outcome == OUTCOME_REPLY)
+        check_trial(client, trial, replies.bytes);
     reply_take(&replies.bytes);
-    for (uint32_t i = 0; i < request->skipped_replies; i++) {
-        struct span reply = outcome == OUTCOME_REPLY ? reply_take(&replies.bytes) : SPAN("");
+    for (uint32_t i = 0; i < trial->commands && !closes; i++) {
+        struct span reply = reply_take(&replies.bytes);
         text_append(&out, reply);
         if (!span_starts(reply, "+"))
             transaction_spoil(client);
-        if (outcome != OUTCOME_REPLY && !write_failure(client, outcome, &out)) {
-            text_release(&out);
-            request_fail(request, outcome);
-            return;
-        }
+        closes = outcome != OUTCOME_REPLY && !write_failure(client, outcome, &out);
     }
-    request_answer_text(request, &out);
-}
-
-bool transaction_choose_links(struct client *client, const struct transaction *transaction) {
-    return transaction->needs_own_links ? client_use_own_links(client)
-                                        : choose_links(client, transaction->bytes);
+    caller_destroy(&trial->aside);
+    account_free(trial, sizeof *trial);
+    if (closes)
+        request_fail(request, outcome);
+    else
+        request_answer(request, text_slice(&out));
+    text_release(&out);
+    client_wake(client);
 }
 
 bool transaction_catch_up(struct client *client) {
     struct transaction *transaction = client->transaction;
-    struct text trial = {0};
-    if (!transaction || transaction->answered == transaction->count)
+    struct text block = {0};
+    if (!transaction || transaction->answered == transaction->count || client->busy)
         return !client->busy;
-    if (client->busy || !transaction_choose_links(client, transaction))
-        return false;
 
-    struct request *request = request_new(client);
-    request->skipped_replies = (uint32_t)(transaction->count - transaction->answered);
-    request->call = (struct call){.done = trial_answered,
-                                  .replies = request->skipped_replies + 2,
-                                  .slot = transaction->route.slot};
-    WRITE_COMMAND(&trial, SPAN("MULTI"));
+    struct trial *trial = account_alloc(sizeof *trial);
+    trial->request = request_new(client);
+    trial->commands = (uint32_t)(transaction->count - transaction->answered);
+    trial->call = (struct call){
+        .done = trial_answered, .replies = trial->commands + 2, .slot = transaction->route.slot};
+    WRITE_COMMAND(&block, SPAN("MULTI"));
     for (; transaction->answered < transaction->count; transaction->answered++)
-        text_append(&trial, transaction->statements[transaction->answered]->request.bytes);
+        text_append(&block, transaction->statements[transaction->answered]->request.bytes);
     if (pool_right(client->caller.pool, RIGHT_DISCARD) == ANSWER_YES) {
-        WRITE_COMMAND(&trial, SPAN("DISCARD"));
+        WRITE_COMMAND(&block, SPAN("DISCARD"));
     } else {
         /* A command that cannot be queued makes EXEC discard the rest. */
-        WRITE_COMMAND(&trial, SPAN("GET"));
-        WRITE_COMMAND(&trial, SPAN("EXEC"));
-        request->call.replies++;
+        WRITE_COMMAND(&block, SPAN("GET"));
+        WRITE_COMMAND(&block, SPAN("EXEC"));
+        trial->call.replies++;
     }
+    caller_init_aside(&trial->aside, &client->caller);
+    bool aside = transaction->needs_own_links || caller_has_own_links(&client->caller) ||
+                 text_slice(&block).bytes.len >= HEAVY_MESSAGE;
     client->busy = true;
-    call_send(&client->caller, &request->call, text_slice(&trial));
-    text_release(&trial);
+    call_send(aside ? &trial->aside : &client->caller, &trial->call, text_slice(&block));
+    text_release(&block);
     return false;
 }
 
@@ -206,9 +217,16 @@ enum progress transaction_queue(struct client *client, const struct statement *s
     struct transaction *transaction = client->transaction;
     enum handling handling = statement->command->handling;
     struct route route = route_of(client, statement);
+    /* An EXEC that Redis refuses ends the transaction all the same. */
+    if (span_is(statement->argv[0], "exec")) {
+        if (!transaction_catch_up(client))
+            return PROGRESS_HELD;
+        transaction_end(client);
+        return forward(client, statement);
+    }
     if (route.slot == MANY_SLOTS)
         return answer_unqueued(client, SPAN(CROSSSLOT_ERROR));
-    if (handling >= HANDLE_MONITOR)
+    if (handling >= HANDLE_MONITOR && !(statement->command->flags & COMMAND_NO_MULTI))
         return answer_unqueued(client, SPAN("-ERR Command not allowed inside a transaction\r\n"));
     if (covers_every_node(client, statement) ||
         (route.slot != NO_SLOT && transaction->route.slot != NO_SLOT &&

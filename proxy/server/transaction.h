@@ -26,7 +26,4 @@ struct transaction {
     struct watch watch; /* the client's, once EXEC has taken it over */
 };
 
-/* False if the client's earlier requests must be answered first. */
-bool transaction_choose_links(struct client *client, const struct transaction *transaction);
-
 #endif

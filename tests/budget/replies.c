@@ -78,9 +78,9 @@ SCENARIO(budget_replies, an_invalid_write_to_a_full_string_gets_redis_s_error) {
         {"SET @ 1234", "APPEND @ 5 6", ""},
         {"SET @ 1234", "SETRANGE @ -1 12345", ""},
         {"SET @ 1234", "SETRANGE @ 010 x", ""},
-        {"SET @ 1234", "SETRANGE @ 536870912 x", ""},
+
         {"SET @ 1234", "SETBIT @ 100 2", ""},
-        {"SET @ 1234", "SETBIT @ 4294967296 1", ""},
+
         {"SET @ 1234", "BITFIELD @ SET u64 100 1", ""},
         {"SET @ 1234", "BITFIELD @ SET u8 100 1 OVERFLOW SPILL", ""},
         {"SET @ 1234", "PFADD @ a", ""},
@@ -89,6 +89,15 @@ SCENARIO(budget_replies, an_invalid_write_to_a_full_string_gets_redis_s_error) {
         {"SET & 12345", "BITOP NOT @ & &", ""},
     };
     RUN_CASES(rig_with_rules(RULE("max_bytes: 4")), USUAL_ROUTES | REDIS_OBJECTS, cases);
+}
+
+/* Whether Redis would refuse these depends on its proto-max-bulk-len, so they must not reach it. */
+SCENARIO(budget_replies, an_offset_that_only_some_servers_allow_is_refused) {
+    struct rig rig = rig_with_rules(RULE("max_bytes: 4"));
+    EXPECT_OK(rig.direct, "CONFIG SET proto-max-bulk-len 1gb");
+    EXPECT(rig.client, BIGKEY, "SETRANGE k:a 536870912 x");
+    EXPECT(rig.client, BIGKEY, "SETBIT k:a 4294967296 1");
+    EXPECT(rig.direct, ":0", "EXISTS k:a");
 }
 
 /* `command` followed by the numbers from 1, each with `suffix`. */
