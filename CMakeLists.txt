@@ -22,6 +22,11 @@ add_compile_options(
   -Werror -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
   -Wold-style-definition -Wformat=2 -Wvla -Wwrite-strings -Wundef -Wpointer-arith -Winit-self)
 
+# Small structs pass through the request path by value. Copying them as vectors stalls the processor,
+# and inlining lets them stay in registers.
+add_compile_options(-fno-tree-slp-vectorize
+  "$<$<C_COMPILER_ID:GNU>:--param=max-inline-insns-auto=100;--param=inline-unit-growth=60>")
+
 if(KEYCAP_FUZZ)
   set(KEYCAP_SANITIZE address)
   set(sanitizer_flags -fsanitize=fuzzer-no-link)

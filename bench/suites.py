@@ -86,7 +86,7 @@ def _budget_case(lineup: Lineup, kind: str) -> Case:
         Row("no rule, a million keys", no_rule, cold, 80_000),
         Row("no rule", no_rule, hot, 200_000),
         Row("on credit", lineup.keycap(), hot, 200_000),
-        Row("guarded", lineup.keycap(), cold, 80_000),
+        Row("a million keys", lineup.keycap(), cold, 80_000),
         Row("two processes", lineup.keycap(copies=2), hot, 80_000),
         Row("two processes, slack 5%", lineup.keycap(f"{ROOMY_RULE}, slack: 5%", 2), hot, 200_000),
         Row("refused", lineup.keycap(TIGHT_RULE), Refused(kind, 5000), 80_000),

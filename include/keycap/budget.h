@@ -54,6 +54,7 @@ struct claim {
     uint32_t epoch;
     uint8_t kind;
     bool measures_memory;
+    bool was_unread; /* the ledger had no fresh reading */
 };
 
 enum limit { LIMIT_NONE, LIMIT_ELEMENTS, LIMIT_LENGTH, LIMIT_MEMORY, LIMIT_ELEMENT_BYTES };
@@ -86,6 +87,8 @@ enum verdict {
     VERDICT_MEASURE, /* use measure_start() once the client's earlier requests are answered */
 };
 
+/* A quick look that spares most string writes the rest. False proves nothing. */
+bool budget_is_unconcerned(const struct writer *writer, const struct statement *statement);
 /* For a command with COMMAND_GROWS. The ticket's key points into the request that is to be sent;
  * move it along when that is copied. */
 enum verdict budget_admit(const struct writer *writer, const struct statement *statement,
@@ -107,6 +110,14 @@ enum settlement budget_settle(const struct writer *writer, struct ticket *ticket
 void budget_note_growth(const struct writer *writer, const struct statement *statement);
 /* The write that a guard's request holds. Free it with statement_free(). */
 struct statement *guard_unwrap(const struct command_table *commands, struct span request);
+
+/* Two plain reads cost Redis far less than a guard. So once a pipeline meets a key that the ledger
+ * does not know, the keys of the writes behind it are read first, and those go on credit. */
+bool scouting_pays(const struct writer *writer, const struct ticket *guarded);
+/* Reads the size of a write's key if that would help. Then `done` runs later, and it returns true.
+ */
+bool scout(const struct writer *writer, const struct statement *statement,
+           void (*done)(const struct writer *writer));
 
 /* Whether a write must give way for a moment to a transaction that keeps losing its key. */
 bool budget_is_held(const struct writer *writer, const struct statement *statement);

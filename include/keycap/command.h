@@ -67,7 +67,9 @@ enum command_flag {
     COMMAND_ONE_KEY = 1 << 5,   /* its only key is its first argument */
     COMMAND_SUBCOMMAND = 1 << 6,
     COMMAND_ON_BACKEND = 1 << 7,
-    COMMAND_NO_MULTI = 1 << 8, /* Redis refuses it inside a transaction, and aborts that */
+    COMMAND_SETS_STRINGS =
+        1 << 8,                /* to values that it carries, so none is longer than the request */
+    COMMAND_NO_MULTI = 1 << 9, /* Redis refuses it inside a transaction, and aborts that */
 };
 
 /* One run of keys. It starts at `index`, or after `keyword`, which is sought from `index` on. */

@@ -38,16 +38,44 @@ static void hear_greeting(struct link *link, struct span reply) {
     }
 }
 
-static inline void answer_oldest(struct link *link, struct slice reply) {
-    struct call *call = link_take_call(link);
+/* Some servers leave line breaks in a script's error, so that its rest looks like more replies. The
+ * whole error would end by naming the script. */
+static bool is_torn_error(struct span reply) {
+    return span_starts(reply, "-ERR user_") && !memmem(reply.data, reply.len, " script: ", 9);
+}
+
+static bool holds_torn_error(struct span replies) {
+    struct span items = replies;
+    if (!memmem(replies.data, replies.len, "-ERR user_", 10))
+        return false;
+    reply_open(reply_last(replies), &items);
+    while (items.len > 0) {
+        if (is_torn_error(reply_take(&items)))
+            return true;
+    }
+    return is_torn_error(replies);
+}
+
+static void answer_unusually(struct link *link, struct call *call, struct slice reply) {
     if (link->discarding) {
         link->discarding = false;
         call_finish(call, call->flags & CALL_WRITES ? OUTCOME_IN_DOUBT : OUTCOME_NO_ROOM,
                     (struct slice){0});
-    } else if ((reply.bytes.data[0] != '-' && call->replies == 1) ||
-               !retry_after_reply(call, reply.bytes)) {
-        call_finish(call, OUTCOME_REPLY, reply);
+        return;
     }
+    bool torn = !(call->flags & CALL_BEGUN) && holds_torn_error(reply.bytes);
+    if (!retry_after_reply(call, reply.bytes))
+        call_finish(call, OUTCOME_REPLY, reply);
+    if (torn)
+        link_close(link, SETBACK_LOST, "a script's error holds a line break");
+}
+
+static inline void answer_oldest(struct link *link, struct slice reply) {
+    struct call *call = link_take_call(link);
+    if (link->discarding || reply.bytes.data[0] == '-' || call->replies > 1)
+        answer_unusually(link, call, reply);
+    else
+        call_finish(call, OUTCOME_REPLY, reply);
 }
 
 static void hear_message(struct link *link, struct slice message) {
@@ -104,8 +132,9 @@ static struct span consume(struct link *link, struct slice input) {
             frame_reply(&link->framer, span_from(input.bytes, link->scanned), &used);
         struct slice reply = {{input.bytes.data, link->scanned + used}, input.block};
         if (status == FRAME_INVALID ||
-            (status == FRAME_MORE && input.bytes.len - reply.bytes.len > ALWAYS_FITS)) {
-            link_close(link, SETBACK_LOST, "its reply is not RESP");
+            (status == FRAME_MORE && input.bytes.len - reply.bytes.len > ALWAYS_FITS &&
+             !account_has_room(input.bytes.len * 2))) {
+            link_close(link, SETBACK_LOST, "its reply is not RESP, or has an endless line");
             break;
         }
         if (status == FRAME_MORE) {

@@ -136,6 +136,13 @@ enum verdict budget_admit_transaction(const struct writer *writer,
     return admit_plan(writer, plan_new(writer, statements, count), ticket);
 }
 
+bool budget_is_unconcerned(const struct writer *writer, const struct statement *statement) {
+    struct bookkeeper *keeper = writer->keeper;
+    return statement->command->flags & COMMAND_SETS_STRINGS &&
+           statement->request.bytes.len < keeper->budgets->unremarkable_string &&
+           !strings_are_tracked(keeper) && is_announced_everywhere(keeper);
+}
+
 enum verdict budget_admit(const struct writer *writer, const struct statement *statement,
                           struct ticket *ticket, struct text *out) {
     if (statement_change_count(statement) == 1) {

@@ -15,9 +15,14 @@ struct budgets *budgets_new(struct directory *directory) {
     budgets->policy = &directory->config->policy;
     budgets->directory = directory;
     budgets->ledger = ledger_new();
+    budgets->unremarkable_string = INT64_MAX;
     pthread_mutex_init(&budgets->holds_lock, NULL);
     for (size_t i = 0; i < budgets->policy->rule_count; i++) {
         const struct rule *rule = &budgets->policy->rules[i];
+        if (rule->max_bytes)
+            budgets->unremarkable_string =
+                (size_t)min_i64((int64_t)budgets->unremarkable_string,
+                                (int64_t)(rule->warn_at * (double)rule->max_bytes));
         budgets->has_reply_limits |= rule->max_reply_elements || rule->max_reply_bytes;
     }
     return budgets;

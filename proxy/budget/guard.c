@@ -186,11 +186,12 @@ static void refuse(const struct writer *writer, const struct ticket *ticket, con
                    struct text *out) {
     enum limit limit = ticket->type == TYPE_STRING ? LIMIT_LENGTH : LIMIT_ELEMENTS;
     int64_t allowed = limit_of(ticket->rule, limit);
+    int64_t memory =
+        numbers[REFUSED_MEMORY] < 0 ? -2 - numbers[REFUSED_MEMORY] : numbers[REFUSED_MEMORY];
     struct excess excess = {limit, numbers[SIZE] + numbers[REFUSED_ADDS], numbers[SIZE]};
     if (!allowed || excess.size <= allowed || numbers[REFUSED_ADDS] == 0 ||
         rule_trims(ticket->rule, ticket->type))
-        excess = (struct excess){LIMIT_MEMORY, numbers[REFUSED_MEMORY] + numbers[REFUSED_BYTES],
-                                 numbers[REFUSED_MEMORY]};
+        excess = (struct excess){LIMIT_MEMORY, memory + numbers[REFUSED_BYTES], memory};
     report_refusal(writer, ticket->rule, ticket->key, &excess, out);
 }
 
@@ -237,11 +238,11 @@ enum settlement guard_settle(const struct writer *writer, struct ticket *ticket,
     findings.size = numbers[SIZE];
     if (count > NUMBERS) {
         findings.growth = findings.bytes = 0;
-        findings.memory = numbers[REFUSED_MEMORY];
+        findings.memory = max_i64(numbers[REFUSED_MEMORY], NOT_READ);
         refuse(writer, ticket, numbers, out);
         *reply = text_slice(out);
     } else {
-        findings.memory = numbers[MEMORY];
+        findings.memory = max_i64(numbers[MEMORY], NOT_READ);
         ticket_read_reply(ticket, reply->bytes, &findings);
         *reply = retype(writer, ticket, *reply, out);
     }

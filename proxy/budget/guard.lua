@@ -8,6 +8,7 @@
 --   then, from FIRST on, the write.
 -- Returns {error} if it cannot measure, {false, size, adds, memory, bytes} if the write does not
 -- fit, and otherwise {reply, size before, memory before, elements cut}, as far as they are known.
+-- A memory that it did not read itself comes back as -2 minus that figure.
 -- luacheck: read globals SIZE FIRST MEMBER STRIDE SKIP MEMORY_LIMIT TRIM CUT_TO STEP EXACT SAMPLES
 local run, key, adds = redis.pcall, KEYS[1], ARGV[2] + 0
 local size, used, more = run(SIZE, key), -1, 0
@@ -47,17 +48,19 @@ if over and redis.acl_check_cmd and not redis.acl_check_cmd(TRIM) then return {{
 over = false
 -- end
 -- if MEMORY_LIMIT
-used = size > 0 and ARGV[5] + 0 or 0
-if size > 0 and not over then
-    -- A recent reading can only refuse, and only to a user who could have taken it.
-    local stale = used < 0 or size < ARGV[6] + 0 or more > 0 and used + more <= MEMORY_LIMIT
-    if stale then used = run("MEMORY", "USAGE", key, "samples", size > EXACT and SAMPLES or 0) end
+used = 0
+if size > 0 then
+    -- A recent reading can only refuse, and only a user who could have taken it.
+    used = -2 - ARGV[5]
+    if not over and (used == -1 or size < ARGV[6] + 0 or more > 0 and more - 2 - used <= MEMORY_LIMIT) then
+        used = run("MEMORY", "USAGE", key, "samples", size > EXACT and SAMPLES or 0)
+        if type(used) == "table" then return {used} end
+    end
     -- if NAMED_USER
-    if not stale and type(run("MEMORY", "USAGE", key)) == "table" then return {{err = "NOPERM"}} end
+    if used < -1 and type(run("MEMORY", "USAGE", key)) == "table" then return {{err = "NOPERM"}} end
     -- end
-    if type(used) == "table" then return {used} end
 end
-over = over or more > 0 and used + more > MEMORY_LIMIT
+over = over or more > 0 and (used < 0 or used + more > MEMORY_LIMIT)
 -- end
 -- A write that is bound to fail runs, for Redis's own error.
 -- if ENTRY_ID

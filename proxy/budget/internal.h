@@ -24,6 +24,7 @@ struct budgets {
     struct directory *directory;
     struct ledger *ledger;
     bool has_reply_limits;
+    size_t unremarkable_string; /* no rule refuses or reports one that is shorter */
     _Atomic int suspensions;
 
     /* Overwriting a string costs no visit to the ledger until the first APPEND wants credit. */
@@ -93,6 +94,7 @@ struct demand {
     int64_t growth;
     int64_t bytes;
     int64_t payload;
+    bool scouting;
 };
 
 /* Whether a change leaves a string within its limit whatever it held before. */
@@ -104,6 +106,11 @@ struct demand ticket_describe(struct ticket *ticket, const struct rule *rule,
 bool ticket_claim(const struct writer *writer, struct ticket *ticket, int db, enum claim_kind kind,
                   const struct demand *demand, struct memory_hint *hint);
 bool strings_are_tracked(struct bookkeeper *keeper);
+static inline bool is_announced_everywhere(const struct bookkeeper *keeper) {
+    return atomic_load_explicit(&keeper->router->directory->announced_at, memory_order_relaxed) <=
+           keeper->loop->now;
+}
+
 bool is_announced(const struct bookkeeper *keeper, struct span key);
 
 /* What is known of a write that has been answered. */

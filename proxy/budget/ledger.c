@@ -2,6 +2,7 @@
 
 #include "keycap/memory.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #define XXH_INLINE_ALL
@@ -10,9 +11,11 @@
 enum {
     BUCKETS = 16384,
     WAYS = 4,
+    SPINS = 64,
     READING_LIFETIME_MS = 900,
     GUARDED_SPELL_MS = 100,
     SURVEY_GAP_MS = 400,
+    SURVEY_LATER_MS = 750, /* in time to renew a reading */
     BUSY_GROWTH = 64,
     /* MEMORY USAGE takes longer the more elements a key has. */
     CHEAP_TO_MEASURE = 256,
@@ -45,7 +48,7 @@ struct ledger_entry {
 };
 
 struct ledger_bucket {
-    pthread_mutex_t lock;
+    _Atomic bool locked;
     uint32_t untracked; /* claims without an entry; while there are any, nobody gets credit */
     uint64_t hashes[WAYS];
     struct ledger_entry entries[WAYS];
@@ -56,11 +59,26 @@ struct ledger {
     struct ledger_bucket buckets[BUCKETS];
 };
 
+/* A bucket is held for some nanoseconds. A mutex would double the locked instructions of a write,
+ * and a plain spin lock would burn a time slice whenever its holder is preempted. */
+static inline void lock(struct ledger_bucket *bucket) {
+    for (unsigned tries = 1; atomic_exchange_explicit(&bucket->locked, true, memory_order_acquire);
+         tries++) {
+        if (tries % SPINS == 0)
+            sched_yield();
+    }
+}
+
+static inline void unlock(struct ledger_bucket *bucket) {
+    atomic_store_explicit(&bucket->locked, false, memory_order_release);
+}
+
 struct ledger *ledger_new(void) {
     struct ledger *ledger = mem_zalloc(sizeof *ledger);
     arc4random_buf(&ledger->seed, sizeof ledger->seed);
+    /* Its pages are touched now, so that traffic never makes it grow. */
     for (size_t i = 0; i < BUCKETS; i++)
-        pthread_mutex_init(&ledger->buckets[i].lock, NULL);
+        unlock(&ledger->buckets[i]);
     return ledger;
 }
 
@@ -136,8 +154,10 @@ static bool may_credit(const struct ledger_bucket *bucket, const struct ledger_e
 
 static bool decide(struct ledger_bucket *bucket, struct ledger_entry *entry,
                    const struct claim_terms *terms, struct claim *claim, struct memory_hint *hint) {
+    claim->was_unread =
+        entry->size >= UNBOUNDED || terms->now - entry->read_at >= READING_LIFETIME_MS;
     if (claim->kind == CLAIM_FREE)
-        return true;
+        return !terms->scouting || (claim->was_unread && entry->claims == 0);
     if (entry->sole)
         return false;
     int64_t bound = entry->size + entry->pending + claim->growth;
@@ -161,6 +181,12 @@ static bool decide(struct ledger_bucket *bucket, struct ledger_entry *entry,
         *hint = (struct memory_hint){entry->memory, entry->memory_size};
         return true;
     }
+    /* On a key with no room for elements, only a write that turns out to grow need be measured. */
+    if (!fits && entry->size < UNBOUNDED && entry->size + claim->growth > terms->size_limit &&
+        !terms->trims) {
+        *hint = (struct memory_hint){0, 0};
+        return true;
+    }
     uint32_t most = entry->memory_size > CHEAP_TO_MEASURE ? 1 : CHEAP_MEASUREMENTS;
     return !terms->may_wait_for_memory || entry->measuring < most;
 }
@@ -182,12 +208,12 @@ static void reserve(struct ledger_entry *entry, struct claim *claim) {
 bool ledger_claim(struct ledger *ledger, uint64_t hash, const struct claim_terms *terms,
                   struct claim *claim, struct memory_hint *hint) {
     struct ledger_bucket *bucket = &ledger->buckets[(hash >> 32) % BUCKETS];
-    bool granted = claim->kind != CLAIM_SOLE;
+    bool granted = claim->kind != CLAIM_SOLE && !terms->scouting;
     claim->bucket = bucket;
     claim->measures_memory = false;
     hint->memory = NOT_READ;
 
-    pthread_mutex_lock(&bucket->lock);
+    lock(bucket);
     struct ledger_entry *entry = find_entry(bucket, hash);
     if (!entry && !terms->passing)
         entry = replace_stalest(bucket, hash, claim->epoch);
@@ -204,14 +230,14 @@ bool ledger_claim(struct ledger *ledger, uint64_t hash, const struct claim_terms
         claim->growth_mark = hash;
         bucket->untracked++;
     }
-    pthread_mutex_unlock(&bucket->lock);
+    unlock(bucket);
     return granted;
 }
 
 bool ledger_is_quiet(const struct claim *claim) {
-    pthread_mutex_lock(&claim->bucket->lock);
+    lock(claim->bucket);
     bool quiet = claim->entry->claims == 1 && claim->bucket->untracked == 0;
-    pthread_mutex_unlock(&claim->bucket->lock);
+    unlock(claim->bucket);
     return quiet;
 }
 
@@ -225,10 +251,7 @@ static void take_readings(struct ledger_entry *entry, const struct claim *claim,
         entry->unread = min_i64(entry->unread, grown_since + entry->pending);
         entry->read_at = result->now;
     }
-    /* A reading that a guard merely handed back must not pass for a new one. */
-    if (result->memory != NOT_READ &&
-        (result->memory != entry->memory || !has_fresh_memory(entry, result->now) ||
-         result->bytes > 0)) {
+    if (result->memory != NOT_READ) {
         entry->memory = result->memory;
         entry->memory_size = result->size - result->growth;
         entry->measured_bytes = claim->bytes_mark;
@@ -251,8 +274,9 @@ static void gather_news(struct ledger_entry *entry, const struct claim_result *r
     }
     if (result->survey == SURVEY_NONE || entry->survey_at > result->now)
         return;
-    int64_t last = result->survey == SURVEY_SOON ? entry->survey_at : result->now;
-    entry->survey_at = max_i64(last + SURVEY_GAP_MS, result->now);
+    entry->survey_at = result->survey == SURVEY_SOON
+                           ? max_i64(entry->survey_at + SURVEY_GAP_MS, result->now)
+                           : result->now + SURVEY_LATER_MS;
     news->survey_delay = entry->survey_at - result->now;
     news->is_busy = entry->grown % UNBOUNDED >= BUSY_GROWTH || entry->levels[0] > LEVEL_FINE;
 }
@@ -278,7 +302,7 @@ static void settle_entry(struct ledger_entry *entry, const struct claim *claim,
 struct claim_news ledger_settle(const struct claim *claim, const struct claim_result *result) {
     struct ledger_bucket *bucket = claim->bucket;
     struct claim_news news = {.survey_delay = NOT_READ};
-    pthread_mutex_lock(&bucket->lock);
+    lock(bucket);
     if (claim->entry) {
         settle_entry(claim->entry, claim, result);
         gather_news(claim->entry, result, &news);
@@ -291,7 +315,7 @@ struct claim_news ledger_settle(const struct claim *claim, const struct claim_re
         }
         bucket->untracked--;
     }
-    pthread_mutex_unlock(&bucket->lock);
+    unlock(bucket);
     return news;
 }
 

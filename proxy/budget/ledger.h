@@ -25,12 +25,14 @@ struct claim_terms {
     int64_t slack; /* the credit that may be out while the process is not alone */
     int processes; /* 1 only under a lease */
     bool may_wait_for_memory;
-    bool passing; /* a key without an entry gets none */
+    bool trims;
+    bool scouting; /* it is wanted only if the key is unread and idle */
+    bool passing;  /* a key without an entry gets none */
 };
 
 /* What the ledger knows that spares Redis a measurement. */
 struct memory_hint {
-    int64_t memory; /* NOT_READ unless it shows the key to be full */
+    int64_t memory; /* NOT_READ unless a write that does not grow the key needs no measuring */
     int64_t size;   /* at that reading */
 };
 

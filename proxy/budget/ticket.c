@@ -31,14 +31,14 @@ struct demand ticket_describe(struct ticket *ticket, const struct rule *rule,
     ticket->guarded = ticket->reports_length = false;
 
     if (change->kind >= CHANGE_COPY && change->kind <= CHANGE_SCRIPT)
-        return (struct demand){UNBOUNDED, UNBOUNDED, 0};
+        return (struct demand){.growth = UNBOUNDED, .bytes = UNBOUNDED};
     if (change->type == TYPE_STRING) {
         if (change->kind != CHANGE_REWRITE)
             note_oversize(ticket, LIMIT_LENGTH, change->count);
-        return (struct demand){min_i64(change->count, UNBOUNDED), 0, 0};
+        return (struct demand){.growth = min_i64(change->count, UNBOUNDED)};
     }
     struct payload payload = change_payload(change);
-    struct demand demand = {change->count, payload.total + payload.total / 4, payload.total};
+    struct demand demand = {change->count, payload.total + payload.total / 4, payload.total, false};
     demand.bytes += change->count * element_overhead[change->type];
     if (change->kind == CHANGE_UNKNOWN)
         return demand;
@@ -53,7 +53,7 @@ struct demand ticket_describe(struct ticket *ticket, const struct rule *rule,
 bool is_announced(const struct bookkeeper *keeper, struct span key) {
     const struct router *router = keeper->router;
     int64_t now = keeper->loop->now;
-    if (atomic_load_explicit(&router->directory->announced_at, memory_order_relaxed) <= now)
+    if (is_announced_everywhere(keeper))
         return true;
     /* A write to a node that is down fails at once, and need not wait for that. */
     uint16_t node = router_owner(router, key_slot(key));
@@ -70,6 +70,8 @@ bool ticket_claim(const struct writer *writer, struct ticket *ticket, int db, en
                                 .size_limit = rule_size_limit(rule, ticket->type),
                                 .memory_limit = is_string ? 0 : rule->max_bytes,
                                 .payload = demand->payload,
+                                .trims = rule_trims(rule, ticket->type),
+                                .scouting = demand->scouting,
                                 .may_wait_for_memory = kind == CLAIM_CREDIT,
                                 .passing = is_string && ticket->kind <= CHANGE_REWRITE &&
                                            !ticket->reports_length && kind == CLAIM_CHECKED};

@@ -447,6 +447,7 @@ const struct effect growing_effects[] = {
     EFFECT("xadd", -5, PUSH, STREAM, 0, xadd),
     EFFECT("xsetid", -3, NONE, STREAM, 0, NULL),
     EFFECT("xidmprecord", -2, NONE, STREAM, 0, NULL),
+    {"xgroup", -2, CHANGE_NONE, TYPE_STREAM, 0, NULL, true}, /* where it has no subcommands */
     {"xgroup|create", -5, CHANGE_NONE, TYPE_STREAM, 0, NULL, true},
     {"xgroup|createconsumer", 5, CHANGE_NONE, TYPE_STREAM, 0, NULL, true},
 

@@ -126,6 +126,11 @@ const struct command known_commands[] = {
     {IS("zdiffstore", -4, FORWARD), .keys = {KEYS(1, 0, 1), COUNTED_KEYS(2)}},
     {IS("stralgo", -2, FORWARD), .keys = {{.keyword = "keys", .index = 2, .last = 1, .step = 1}}},
     {IS("sort", -2, FORWARD), .keys = {KEYS(1, 0, 1), KEY_AFTER("store", 2)}},
+    {IS("georadius", -6, FORWARD),
+     .keys = {KEYS(1, 0, 1), KEY_AFTER("store", 6), KEY_AFTER("storedist", 6)}},
+    {IS("georadiusbymember", -5, FORWARD),
+     .keys = {KEYS(1, 0, 1), KEY_AFTER("store", 5), KEY_AFTER("storedist", 5)}},
+    {IS("memory|usage", -3, FORWARD), .keys = {KEYS(2, 0, 1)}},
     {IS("migrate", -6, UNKNOWN), WRITES},
 
     {IS("auth", -2, AUTH)},

@@ -6,12 +6,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BUCKETS = 8192, MOST_COMMANDS = BUCKETS / 2, LONGEST_NAME = 127 };
+enum { BUCKETS = 8192, MOST_COMMANDS = BUCKETS / 2, LONGEST_NAME = 127, SHORT_NAME_BITS = 12 };
 
 struct command_table {
     size_t count;
     uint64_t fingerprint;
     struct command *buckets[BUCKETS];
+    /* Most names are a few letters, which compare as one number in any letter case. */
+    struct short_name {
+        uint64_t word;
+        const struct command *command;
+    } short_names[1 << SHORT_NAME_BITS];
 };
 
 const struct command command_unknown = {
@@ -41,6 +46,47 @@ static inline size_t bucket_of(const struct command_table *table, struct span na
     }
 }
 
+/* For a name of three to eight bytes. Its ends overlap in the middle. */
+static inline uint64_t word_of(struct span name) {
+    uint32_t head = 0;
+    uint32_t tail = 0;
+    if (name.len >= sizeof head) {
+        memcpy(&head, name.data, sizeof head);
+        memcpy(&tail, name.data + name.len - sizeof tail, sizeof tail);
+    } else {
+        uint16_t start = 0;
+        memcpy(&start, name.data, sizeof start);
+        head = start;
+        tail = (unsigned char)name.data[2];
+    }
+    return ((uint64_t)head << 32 | tail) | UINT64_C(0x2020202020202020);
+}
+
+static inline size_t short_bucket_of(uint64_t word) {
+    return word * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHORT_NAME_BITS);
+}
+
+static inline bool is_short(size_t len) {
+    return len >= 3 && len <= sizeof(uint64_t);
+}
+
+static inline const struct command *find_name(const struct command_table *table, struct span name) {
+    if (is_short(name.len)) {
+        uint64_t word = word_of(name);
+        const struct short_name *known = &table->short_names[short_bucket_of(word)];
+        if (known->word == word && known->command->name_len == name.len)
+            return known->command;
+    }
+    return name.len <= LONGEST_NAME ? table->buckets[bucket_of(table, name)] : NULL;
+}
+
+static void index_short_name(struct command_table *table, const struct command *command) {
+    struct span name = {command->name, command->name_len};
+    if (is_short(name.len) && strspn(name.data, "abcdefghijklmnopqrstuvwxyz") == name.len)
+        table->short_names[short_bucket_of(word_of(name))] =
+            (struct short_name){word_of(name), command};
+}
+
 static const struct command *find_subcommand(const struct command_table *table,
                                              const struct command *parent, struct span word) {
     char name[LONGEST_NAME];
@@ -56,8 +102,7 @@ static const struct command *find_subcommand(const struct command_table *table,
 
 const struct command *command_find(const struct command_table *table, size_t argc,
                                    const struct span *argv) {
-    const struct command *command =
-        argv[0].len <= LONGEST_NAME ? table->buckets[bucket_of(table, argv[0])] : NULL;
+    const struct command *command = find_name(table, argv[0]);
     if (!command || command->flags & COMMAND_SUBCOMMAND)
         return &command_unknown;
     if (command->flags & COMMAND_CONTAINER && argc > 1)
@@ -189,7 +234,7 @@ static struct command *to_describe(struct command_table *table, const char *name
     command = enter(table, name, &(struct command){0});
     if (abs(command->arity) < abs(arity))
         command->arity = arity;
-    if (command->keys[0].step == 0)
+    if (command->keys[0].step == 0 && !(command->flags & COMMAND_CONTAINER))
         command->keys[0] = (struct key_spec){.index = strchr(name, '|') ? 2 : 1, .step = 1};
     return command;
 }
@@ -220,6 +265,8 @@ static void summarise(struct command *command) {
     if (effect ? effect->kind != CHANGE_NONE && effect->kind <= CHANGE_LAST_GROWING
                : command->flags & COMMAND_DENYOOM && keys->step > 0)
         command->flags |= COMMAND_GROWS;
+    if (effect && effect->kind == CHANGE_SET)
+        command->flags |= COMMAND_SETS_STRINGS;
     if (keys->index == 1 && keys->last == 0 && !keys->counted && !keys->keyword[0] &&
         keys[1].step == 0 && abs(command->arity) > 1)
         command->flags |= COMMAND_ONE_KEY;
@@ -237,6 +284,7 @@ struct command_table *command_table_new(const struct redisReply *commands) {
         struct command *command = table->buckets[i];
         if (command) {
             summarise(command);
+            index_short_name(table, command);
             table->fingerprint += key_slot(span_of(command->name)) * (command->flags + 1ULL);
         }
     }

@@ -35,6 +35,16 @@ static void reserve_argv(struct frame *frame, size_t argc) {
 static inline const char *quick_header(const char *at, const char *end, char type, size_t *number) {
     if (end - at < 4 || at[0] != type)
         return NULL;
+    size_t first = (unsigned char)at[1] - (size_t)'0';
+    if (first <= 9 && memcmp(at + 2, "\r\n", 2) == 0) {
+        *number = first;
+        return at + 4;
+    }
+    size_t second = (unsigned char)at[2] - (size_t)'0';
+    if (end - at > 4 && first - 1 < 9 && second <= 9 && memcmp(at + 3, "\r\n", 2) == 0) {
+        *number = first * 10 + second;
+        return at + 5;
+    }
     size_t value = (unsigned char)at[1] - (size_t)'0';
     if (value > 9)
         return NULL;

@@ -56,7 +56,7 @@ static void destroy(struct client *client) {
     client->caller.spoiled |= client_has_link_state(client);
     tracking_stop(client);
     caller_destroy(&client->caller);
-    block_release(client->held_room);
+
     free(client->subscriptions);
     free(client->sample_key);
     free(client->card.address);
@@ -186,7 +186,8 @@ void client_open(struct worker *worker, int fd, const struct socket_address *pee
     card->worker = worker;
     card->fd = fd;
     card->command = command_unknown.name;
-    card->created_at = card->active_at = worker->loop.now;
+    card->created_at = worker->loop.now;
+    card->active_at = worker->loop.now;
     card->redirect = NOT_TRACKING;
     card->address = copy_address(peer->storage.ss_family == AF_UNIX ? &local : peer);
     card->local_address = copy_address(&local);

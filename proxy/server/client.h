@@ -30,13 +30,14 @@ enum request_flag {
 struct request {
     struct call call;
     struct request *next;
+    struct block *slab;
     struct statement *statement;     /* kept only if it is needed later */
     struct transaction *transaction; /* likewise */
     uint32_t flags;
     uint32_t skipped_replies; /* the first few are not for the client */
+    struct ticket ticket;     /* an ordinary request touches nothing past the start of this */
     struct slice reply;       /* while an earlier request is unanswered */
     size_t streamed;
-    struct ticket ticket;
 };
 
 /* A request that takes several steps, during which its client does nothing else. */
@@ -71,9 +72,12 @@ struct client {
     struct request *newest;
     uint32_t pending;
     uint32_t window;
-    uint32_t fallbacks; /* guarded writes that are being measured after all */
-    size_t sent_bytes;  /* of the requests in flight */
-    size_t held_bytes;  /* of replies that wait their turn */
+    uint32_t held_replies;
+    uint16_t scouts;
+    uint16_t scouted_requests; /* upcoming ones that have been looked at */
+    uint32_t fallbacks;        /* guarded writes that are being measured after all */
+    size_t sent_bytes;         /* of the requests in flight */
+    size_t held_bytes;         /* of replies that wait their turn */
     struct block *held_room;
     struct outbox out;
 
@@ -92,6 +96,7 @@ struct client {
     bool awaits_drain;
 
     bool awaits_room;
+    bool wants_scouts;
     bool window_is_full;
     bool is_waiting;
     bool logged_in;
@@ -128,6 +133,15 @@ static inline struct client *client_of(const struct call *call) {
     return CONTAINER_OF(call->caller, struct client, caller);
 }
 
+/* Requests lie in the order of their arrival, so one that follows soon can be fetched early. */
+static inline void request_prefetch_later(const struct request *request) {
+    const size_t distance = 8 * sizeof *request;
+    const size_t cache_line = 64;
+    for (size_t at = 0; at <= offsetof(struct request, ticket.key); at += cache_line)
+        __builtin_prefetch((const void *)((uintptr_t)request + distance + at),
+                           1); // NOLINT(performance-no-int-to-ptr)
+}
+
 static inline int client_protocol(const struct client *client) {
     return client->caller.pool->identity.protocol;
 }
@@ -161,8 +175,20 @@ void input_resume(struct client *client);
 bool input_may_read(const struct client *client);
 bool input_is_spent(const struct client *client);
 
+/* lookahead.c. Has the keys of the writes in `upcoming` read, and is busy until they are. */
+void look_ahead(struct client *client, struct span upcoming, const struct frame_limits *limits);
+
 /* queue.c */
-struct request *request_new(struct client *client);
+/* A prepared request has no place in the order until it is enqueued; otherwise discard it. */
+struct request *request_prepare(struct client *client);
+struct request *request_enqueue(struct request *request);
+void request_discard(struct request *request);
+/* For one that may wait a long time, and so must not keep its neighbours' memory alive. */
+struct request *request_new_lasting(struct client *client);
+
+static inline struct request *request_new(struct client *client) {
+    return request_enqueue(request_prepare(client));
+}
 void request_answer(struct request *request, struct slice reply);
 /* Releases the text. */
 void request_answer_text(struct request *request, struct text *reply);
@@ -179,7 +205,6 @@ enum progress client_overloaded(struct client *client, const char *limit);
 void client_push(struct client *client, struct slice message);
 /* Frees the replies that a closed client will never get. */
 void requests_drop_replies(struct client *client);
-void requests_trim(struct worker *worker, size_t keep);
 
 /* job.c. The client must be drained. */
 struct job *job_start(struct client *client, const struct statement *statement);

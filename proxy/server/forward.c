@@ -125,6 +125,7 @@ static void note_replies(struct request *request, struct span replies) {
 static void replied(struct call *call, enum outcome outcome, struct slice reply) {
     struct request *request = CONTAINER_OF(call, struct request, call);
     struct client *client = client_of(call);
+    request_prefetch_later(request);
     client->sent_bytes -= call->request.bytes.len;
     client->written_nodes |= (uint64_t)(call->flags & CALL_WRITES) << call->node % 64;
     if (outcome != OUTCOME_REPLY || request->flags || request->skipped_replies ||
@@ -216,37 +217,34 @@ static enum progress measure(struct client *client, const struct statement *stat
     return PROGRESS_TAKEN;
 }
 
-static enum progress forward_growth(struct client *client, const struct statement *statement,
-                                    struct route route) {
-    struct ticket ticket;
+__attribute__((noinline)) static enum progress
+forward_growth(struct client *client, const struct statement *statement, struct route route) {
+    struct request *request = request_prepare(client);
     struct text out = {0};
-    ticket.rule = NULL;
-    ticket.plan = NULL;
-    enum verdict verdict = budget_admit(&client->writer, statement, &ticket, &out);
-    if (verdict == VERDICT_WAIT)
-        return dispatch_later(client, OUTCOME_UNAVAILABLE);
-    if (verdict == VERDICT_MEASURE)
-        return measure(client, statement, route);
-    if (verdict == VERDICT_ASK) {
+    enum verdict verdict = budget_admit(&client->writer, statement, &request->ticket, &out);
+    if (verdict == VERDICT_FORWARD) {
+        send_statement(request_enqueue(request), statement, route);
+    } else if (verdict == VERDICT_GUARD) {
+        client->wants_scouts = scouting_pays(&client->writer, &request->ticket);
+        send_statement(request_enqueue(request), &(struct statement){.request = text_slice(&out)},
+                       route);
+        text_release(&out);
+    } else if (verdict == VERDICT_REFUSE) {
+        request_answer_text(request_enqueue(request), &out);
+    } else {
+        request_discard(request);
+        if (verdict == VERDICT_MEASURE)
+            return measure(client, statement, route);
+        if (verdict == VERDICT_WAIT)
+            return dispatch_later(client, OUTCOME_UNAVAILABLE);
         client_right(client, RIGHT_SCRIPT, statement->argv[1]);
         return PROGRESS_HELD;
-    }
-    struct request *request = request_new(client);
-    if (ticket_is_issued(&ticket))
-        request->ticket = ticket;
-    if (verdict == VERDICT_REFUSE) {
-        request_answer_text(request, &out);
-    } else if (verdict == VERDICT_GUARD) {
-        send_statement(request, &(struct statement){.request = text_slice(&out)}, route);
-        text_release(&out);
-    } else {
-        send_statement(request, statement, route);
     }
     return PROGRESS_TAKEN;
 }
 
-static enum progress forward_gauged(struct client *client, const struct statement *statement,
-                                    struct route route) {
+__attribute__((noinline)) static enum progress
+forward_gauged(struct client *client, const struct statement *statement, struct route route) {
     struct request *request = request_new(client);
     request->statement = statement_keep(statement);
     request->flags |= REQUEST_GAUGED;
@@ -276,8 +274,8 @@ struct statement *unlink_for(struct client *client, const struct statement *stat
     return statement_rename(client->worker->router->topology.commands, statement, "UNLINK");
 }
 
-static enum progress forward_delete(struct client *client, const struct statement *statement,
-                                    struct route route) {
+__attribute__((noinline)) static enum progress
+forward_delete(struct client *client, const struct statement *statement, struct route route) {
     bool held = false;
     struct statement *unlink = unlink_for(client, statement, &held);
     if (!held)
@@ -311,9 +309,10 @@ enum progress forward(struct client *client, const struct statement *statement) 
         if (budget_is_held(&client->writer, statement) &&
             (!client->waiting_since || client_now(client) - client->waiting_since < GIVE_WAY_MS))
             return dispatch_later(client, OUTCOME_CONTENDED);
-        if (command->flags & COMMAND_GROWS)
+        if (!(command->flags & COMMAND_GROWS))
+            return forward_delete(client, statement, route);
+        if (!budget_is_unconcerned(&client->writer, statement))
             return forward_growth(client, statement, route);
-        return forward_delete(client, statement, route);
     }
     send_statement(request_new(client), statement, route);
     return PROGRESS_TAKEN;

@@ -125,6 +125,9 @@ static struct span process(struct client *client, struct slice input) {
             continue;
         }
         input.bytes = span_from(input.bytes, frame->length);
+        client->scouted_requests -= client->scouted_requests > 0;
+        if (client->wants_scouts)
+            look_ahead(client, input.bytes, &limits);
     }
     stat_add(&worker->loop.stats, STAT_REQUESTS, requests);
     if (frame->argv_capacity > LARGE_ARGV || frame->rewritten.block)

@@ -4,8 +4,9 @@
 struct job *job_start(struct client *client, const struct statement *statement) {
     assert(!client->busy);
     struct job *job = account_alloc(sizeof *job);
-    *job = (struct job){
-        .client = client, .request = request_new(client), .statement = statement_keep(statement)};
+    *job = (struct job){.client = client,
+                        .request = request_new_lasting(client),
+                        .statement = statement_keep(statement)};
     client->job = job;
     client->busy = true;
     return job;

@@ -6,22 +6,21 @@
 
 enum { SMALL_REPLY = WINDOW_BYTES / WIDEST_WINDOW, HEAVY_SPELL_MS = 1000 };
 
-/* The sanitizers must see every request freed. */
+/* Requests are laid out in the order of their arrival, which is nearly that of their replies, so a
+ * deep pipeline walks through memory instead of missing the cache. Sanitizers see each one alone.
+ */
 #ifdef KEYCAP_JEMALLOC
-enum { MOST_SPARE_REQUESTS = 16384 };
+enum { REQUESTS_A_SLAB = 48 };
 #else
-enum { MOST_SPARE_REQUESTS = 0 };
+enum { REQUESTS_A_SLAB = 1 };
 #endif
 
-static inline struct request *request_alloc(struct client *client) {
-    struct worker *worker = client->worker;
-    struct request *request = worker->spare_requests;
-    if (request) {
-        worker->spare_requests = request->next;
-        worker->spare_request_count--;
-    } else {
-        request = account_alloc(sizeof *request);
-    }
+static inline struct request *take_from(struct block *slab, struct client *client) {
+    struct request *request = (struct request *)(void *)(slab->data + slab->used);
+    slab->used += sizeof *request;
+    slab->refs++;
+    request->slab = slab;
+    request_prefetch_later(request);
     request->call.caller = &client->caller;
     request->call.flags = 0;
     request->call.done = NULL;
@@ -35,8 +34,24 @@ static inline struct request *request_alloc(struct client *client) {
     return request;
 }
 
-struct request *request_new(struct client *client) {
-    struct request *request = request_alloc(client);
+struct request *request_prepare(struct client *client) {
+    struct block **slab = &client->worker->request_slab;
+    if (!*slab || (*slab)->used == (*slab)->capacity) {
+        block_release(*slab);
+        *slab = block_new(REQUESTS_A_SLAB * sizeof(struct request));
+    }
+    return take_from(*slab, client);
+}
+
+struct request *request_new_lasting(struct client *client) {
+    struct block *slab = block_new(sizeof(struct request));
+    struct request *request = take_from(slab, client);
+    slab->refs--;
+    return request_enqueue(request);
+}
+
+struct request *request_enqueue(struct request *request) {
+    struct client *client = client_of(&request->call);
     *(client->oldest ? &client->newest->next : &client->oldest) = request;
     client->newest = request;
     if (client->reply_mode != REPLY_ON) {
@@ -47,29 +62,21 @@ struct request *request_new(struct client *client) {
     return request;
 }
 
-void requests_trim(struct worker *worker, size_t keep) {
-    for (; worker->spare_request_count > keep; worker->spare_request_count--) {
-        struct request *request = worker->spare_requests;
-        worker->spare_requests = request->next;
-        account_free(request, sizeof *request);
-    }
-}
-
-static inline void retire_oldest(struct client *client) {
-    struct worker *worker = client->worker;
-    struct request *request = client->oldest;
-    client->oldest = request->next;
+void request_discard(struct request *request) {
+    struct client *client = client_of(&request->call);
     client->pending--;
-    if (request->flags & REQUEST_LAST)
-        client->muted = true;
     if (request->statement)
         statement_free(request->statement);
     if (request->transaction)
         transaction_free(request->transaction);
-    request->next = worker->spare_requests;
-    worker->spare_requests = request;
-    if (++worker->spare_request_count > MOST_SPARE_REQUESTS)
-        requests_trim(worker, MOST_SPARE_REQUESTS);
+    block_release(request->slab);
+}
+
+static inline void retire_oldest(struct client *client) {
+    struct request *request = client->oldest;
+    client->oldest = request->next;
+    client->muted |= (request->flags & REQUEST_LAST) != 0;
+    request_discard(request);
 }
 
 static inline bool is_heard(const struct client *client, const struct request *request) {
@@ -78,6 +85,7 @@ static inline bool is_heard(const struct client *client, const struct request *r
 
 static void hold_reply(struct client *client, struct request *request, struct slice reply) {
     request->flags |= REQUEST_DONE;
+    client->held_replies++;
     request->reply = slice_borrow(SPAN(""));
     if (!is_heard(client, request) || reply.bytes.len == 0)
         return;
@@ -96,12 +104,13 @@ static void release_held_replies(struct client *client) {
     while (client->oldest && client->oldest->flags & REQUEST_DONE) {
         struct slice reply = client->oldest->reply;
         client->held_bytes -= reply.bytes.len;
+        client->held_replies--;
         if (is_heard(client, client->oldest))
             outbox_add(&client->out, reply);
         block_release(reply.block);
         retire_oldest(client);
     }
-    if (!client->oldest) {
+    if (client->held_replies == 0) {
         block_release(client->held_room);
         client->held_room = NULL;
     }
@@ -140,7 +149,7 @@ void request_answer(struct request *request, struct slice reply) {
     if (is_heard(client, request))
         outbox_add(&client->out, reply);
     retire_oldest(client);
-    if (client->held_room || (client->oldest && client->oldest->flags & REQUEST_DONE))
+    if (client->held_replies > 0)
         release_held_replies(client);
     client_wake(client);
 }
@@ -254,7 +263,7 @@ void client_push(struct client *client, struct slice message) {
         client_wake(client);
         return;
     }
-    struct request *push = request_alloc(client);
+    struct request *push = request_prepare(client);
     push->flags = REQUEST_IN_PARTS;
     push->next = before->next;
     before->next = push;

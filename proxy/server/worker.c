@@ -82,7 +82,7 @@ static void do_chores(evutil_socket_t fd, short events, void *context) {
     loop_read_clock(&worker->loop);
     close_uncovered_clients(worker);
     pressure_relieve(&worker->relief_task);
-    requests_trim(worker, worker->spare_request_count - worker->spare_request_count / 16);
+
     if (worker->stop_by)
         worker->loop.stopped = !worker->clients || worker->loop.now >= worker->stop_by;
     timer_start(worker->chores_timer, CHORES_MS);
@@ -143,7 +143,7 @@ void worker_destroy(struct worker *worker) {
     loop_finish_pass(&worker->loop);
     bookkeeper_free(worker->keeper);
     router_free(worker->router);
-    requests_trim(worker, 0);
+    block_release(worker->request_slab);
     frame_release(&worker->frame);
     event_free(worker->wait_timer);
     event_free(worker->chores_timer);

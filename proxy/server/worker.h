@@ -39,8 +39,7 @@ struct worker {
     struct router *router;
     struct bookkeeper *keeper;
     struct frame frame;
-    struct request *spare_requests;
-    size_t spare_request_count;
+    struct block *request_slab;
 
     struct client *clients;
     struct client *waiting;

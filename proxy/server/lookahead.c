@@ -1,0 +1,42 @@
+/* Looks down a client's pipeline for writes whose keys are worth reading first. */
+#include "client.h"
+
+/* For fewer, the extra round trip costs more than the guards that it saves. */
+enum { FEWEST_REQUESTS = 4 };
+
+static void scout_reported(const struct writer *writer) {
+    struct client *client = CONTAINER_OF(writer->caller, struct client, caller);
+    if (--client->scouts == 0)
+        client_question_answered(client, OUTCOME_REPLY);
+}
+
+static bool next_statement(const struct client *client, struct span *upcoming,
+                           const struct frame_limits *limits, struct statement *statement) {
+    struct frame *frame = &client->worker->frame;
+    if (upcoming->len == 0 ||
+        frame_request(&(struct request_framer){0}, *upcoming, limits, frame) != FRAME_DONE)
+        return false;
+    *upcoming = span_from(*upcoming, frame->length);
+    *statement = (struct statement){
+        command_find(client->worker->router->topology.commands, frame->argc, frame->argv),
+        frame->argc, frame->argv, slice_borrow(frame->bytes)};
+    return statement->command->handling <= HANDLE_SPREAD;
+}
+
+void look_ahead(struct client *client, struct span upcoming, const struct frame_limits *limits) {
+    struct statement statement;
+    struct span rest = upcoming;
+    client->wants_scouts = false;
+    if (client->scouted_requests > 0)
+        return;
+    for (int i = 0; i < FEWEST_REQUESTS; i++) {
+        if (!next_statement(client, &rest, limits, &statement))
+            return;
+    }
+    while (client->scouted_requests < WIDEST_WINDOW &&
+           next_statement(client, &upcoming, limits, &statement)) {
+        client->scouted_requests++;
+        client->scouts += scout(&client->writer, &statement, scout_reported);
+    }
+    client->busy = client->scouts > 0;
+}
