@@ -1,6 +1,7 @@
 """Every benchmark, with the goal that keycap sets itself in it."""
 
 from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import replace
 
 import loads
@@ -72,9 +73,11 @@ def tls(lineup: Lineup) -> list[Case]:
                  [_cpu_ratio(name, "plain") for name in secured]) for depth in (1, 128)]
 
 
-def _guard_surcharge(medians: Medians) -> float:
-    redis = {name: sample[Figure.REDIS_CPU] for name, sample in medians.items()}
-    return (redis["guarded"] - redis["no rule, a million keys"]) / redis["plain RPUSH"]
+def _surcharge(row: str, baseline: str) -> Callable[[Medians], float]:
+    def in_plain_pushes(medians: Medians) -> float:
+        redis = {name: sample[Figure.REDIS_CPU] for name, sample in medians.items()}
+        return (redis[row] - redis[baseline]) / redis["plain RPUSH"]
+    return in_plain_pushes
 
 
 def _budget_case(lineup: Lineup, kind: str) -> Case:
@@ -95,7 +98,10 @@ def _budget_case(lineup: Lineup, kind: str) -> Case:
         _cpu_ratio("on credit", "no rule", at_most=1.25),
         Ratio("Redis's CPU, on credit ÷ no rule",
               quotient(Figure.REDIS_CPU, "on credit", "no rule"), at_most=1.05),
-        Ratio("Redis's extra CPU a guarded write, in plain RPUSHes", _guard_surcharge, at_most=2.5),
+        Ratio("Redis's extra CPU a write on a million keys, in plain RPUSHes",
+              _surcharge("a million keys", "no rule, a million keys"), at_most=2.5),
+        Ratio("Redis's extra CPU a write with two processes, in plain RPUSHes",
+              _surcharge("two processes", "no rule"), at_most=2.5),
     ])
 
 

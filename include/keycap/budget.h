@@ -57,6 +57,9 @@ struct claim {
     bool was_unread; /* the ledger had no fresh reading */
 };
 
+/* Readies the cache for settling it. */
+void ledger_prefetch(const struct claim *claim);
+
 enum limit { LIMIT_NONE, LIMIT_ELEMENTS, LIMIT_LENGTH, LIMIT_MEMORY, LIMIT_ELEMENT_BYTES };
 
 /* What must be settled when a write has been answered. */
@@ -118,6 +121,20 @@ bool scouting_pays(const struct writer *writer, const struct ticket *guarded);
  */
 bool scout(const struct writer *writer, const struct statement *statement,
            void (*done)(const struct writer *writer));
+
+/* A client that floods a full key would cost Redis a script for each refusal. Instead one size
+ * read, made after a run of its writes has arrived, refuses them all. */
+struct flood;
+
+enum flood_verdict { FLOOD_PASSES, FLOOD_ASKS, FLOOD_REFUSES };
+
+struct flood *flood_new(const struct writer *writer, void (*done)(const struct writer *writer));
+void flood_free(struct flood *flood);
+/* Give it the run twice: before flood_ask() with no `out`, and after `done` for the refusals. */
+enum flood_verdict flood_judge(struct flood *flood, const struct statement *statement,
+                               struct text *out);
+/* False if there is nothing to ask. */
+bool flood_ask(struct flood *flood);
 
 /* Whether a write must give way for a moment to a transaction that keeps losing its key. */
 bool budget_is_held(const struct writer *writer, const struct statement *statement);

@@ -12,6 +12,9 @@
 
 /* None of these returns NULL: a process that cannot allocate aborts. Release with free(). */
 void *mem_zalloc(size_t size);
+/* For a large table that is read at random: resident at once, and on huge pages if there are any.
+ */
+void *mem_zalloc_huge(size_t size);
 void *mem_resize(void *memory, size_t size);
 char *mem_copy(const char *data, size_t len); /* adds a NUL */
 

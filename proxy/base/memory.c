@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef KEYCAP_JEMALLOC
 #include <jemalloc/jemalloc.h>
@@ -58,6 +59,14 @@ static void *checked(void *memory) {
 
 void *mem_zalloc(size_t size) {
     return checked(calloc(1, size ? size : 1));
+}
+
+void *mem_zalloc_huge(size_t size) {
+    const size_t page = (size_t)2 * 1024 * 1024;
+    size = (size + page - 1) / page * page;
+    void *memory = checked(aligned_alloc(page, size));
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memset(memory, 0, size);
 }
 
 void *mem_resize(void *memory, size_t size) {

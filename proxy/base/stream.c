@@ -10,6 +10,9 @@
 
 enum { PARTS_A_WRITE = 64, TLS_RECORD = 16 * 1024 };
 
+/* The most that one socket moves in a loop pass, so that a large value delays nobody for long. */
+enum { FAIR_SHARE = 512 * 1024 };
+
 void stream_open(struct stream *stream, struct loop *loop, int fd, SSL *tls,
                  event_callback_fn callback, void *context) {
     *stream = (struct stream){.fd = fd, .tls = tls};
@@ -103,6 +106,7 @@ static ssize_t socket_result(ssize_t result) {
 }
 
 ssize_t stream_read(struct stream *stream, struct iovec space) {
+    space.iov_len = (size_t)min_i64((int64_t)space.iov_len, FAIR_SHARE);
     if (stream->tls)
         return tls_read(stream, space);
     return socket_result(recv(stream->fd, space.iov_base, space.iov_len, 0));
@@ -139,10 +143,23 @@ static ssize_t plain_write(struct stream *stream, struct iovec *parts, int count
     return written;
 }
 
+static int clip(struct iovec *parts, int count) {
+    size_t left = FAIR_SHARE;
+    int kept = 0;
+    for (; kept < count && left > 0; left -= parts[kept++].iov_len)
+        parts[kept].iov_len = parts[kept].iov_len < left ? parts[kept].iov_len : left;
+    return kept;
+}
+
 bool stream_flush(struct stream *stream, struct outbox *outbox) {
-    while (outbox->bytes > 0) {
+    for (size_t start = outbox->bytes; outbox->bytes > 0;) {
+        if (start - outbox->bytes >= FAIR_SHARE) {
+            stream->blocked = true;
+            wait_to_write(stream);
+            return true;
+        }
         struct iovec parts[PARTS_A_WRITE];
-        int count = outbox_peek(outbox, parts, PARTS_A_WRITE);
+        int count = clip(parts, outbox_peek(outbox, parts, PARTS_A_WRITE));
         ssize_t written =
             stream->tls ? tls_write(stream, parts, count) : plain_write(stream, parts, count);
         if (written < 0) {

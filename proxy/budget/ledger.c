@@ -74,11 +74,8 @@ static inline void unlock(struct ledger_bucket *bucket) {
 }
 
 struct ledger *ledger_new(void) {
-    struct ledger *ledger = mem_zalloc(sizeof *ledger);
+    struct ledger *ledger = mem_zalloc_huge(sizeof *ledger);
     arc4random_buf(&ledger->seed, sizeof ledger->seed);
-    /* Its pages are touched now, so that traffic never makes it grow. */
-    for (size_t i = 0; i < BUCKETS; i++)
-        unlock(&ledger->buckets[i]);
     return ledger;
 }
 
@@ -93,6 +90,15 @@ size_t ledger_size(void) {
 uint64_t ledger_hash(const struct ledger *ledger, int db, struct span key) {
     const uint64_t odd = 0x9e3779b97f4a7c15;
     return XXH3_64bits_withSeed(key.data, key.len, ledger->seed + (uint64_t)db * odd) | 1;
+}
+
+void ledger_prefetch(const struct claim *claim) {
+    __builtin_prefetch(claim->bucket, 1);
+    if (claim->entry) {
+        __builtin_prefetch(&claim->entry->size, 1);
+        __builtin_prefetch(&claim->entry->pending_bytes, 1);
+        __builtin_prefetch(&claim->entry->sole, 1);
+    }
 }
 
 static void forget_readings(struct ledger_entry *entry, uint32_t epoch) {
@@ -115,6 +121,10 @@ static struct ledger_entry *replace_stalest(struct ledger_bucket *bucket, uint64
         forget_readings(stalest, epoch);
     }
     return stalest;
+}
+
+static struct ledger_bucket *bucket_of(struct ledger *ledger, uint64_t hash) {
+    return &ledger->buckets[(hash >> 32) % BUCKETS];
 }
 
 static struct ledger_entry *find_entry(struct ledger_bucket *bucket, uint64_t hash) {
@@ -207,7 +217,7 @@ static void reserve(struct ledger_entry *entry, struct claim *claim) {
 
 bool ledger_claim(struct ledger *ledger, uint64_t hash, const struct claim_terms *terms,
                   struct claim *claim, struct memory_hint *hint) {
-    struct ledger_bucket *bucket = &ledger->buckets[(hash >> 32) % BUCKETS];
+    struct ledger_bucket *bucket = bucket_of(ledger, hash);
     bool granted = claim->kind != CLAIM_SOLE && !terms->scouting;
     claim->bucket = bucket;
     claim->measures_memory = false;
@@ -232,6 +242,18 @@ bool ledger_claim(struct ledger *ledger, uint64_t hash, const struct claim_terms
     }
     unlock(bucket);
     return granted;
+}
+
+struct memory_hint ledger_memory(struct ledger *ledger, uint64_t hash, int64_t now,
+                                 uint32_t epoch) {
+    struct ledger_bucket *bucket = bucket_of(ledger, hash);
+    struct memory_hint known = {NOT_READ, 0};
+    lock(bucket);
+    const struct ledger_entry *entry = find_entry(bucket, hash);
+    if (entry && entry->epoch == epoch && has_fresh_memory(entry, now))
+        known = (struct memory_hint){entry->memory, entry->memory_size};
+    unlock(bucket);
+    return known;
 }
 
 bool ledger_is_quiet(const struct claim *claim) {

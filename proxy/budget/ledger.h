@@ -43,6 +43,9 @@ bool ledger_claim(struct ledger *ledger, uint64_t hash, const struct claim_terms
 /* Whether a sole claim is now the only one on its key. */
 bool ledger_is_quiet(const struct claim *claim);
 
+/* The fresh reading of a key's memory, if there is one. */
+struct memory_hint ledger_memory(struct ledger *ledger, uint64_t hash, int64_t now, uint32_t epoch);
+
 enum level { LEVEL_UNKNOWN, LEVEL_FINE, LEVEL_NEAR, LEVEL_OVER };
 enum survey_need { SURVEY_NONE, SURVEY_LATER, SURVEY_SOON };
 

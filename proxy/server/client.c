@@ -57,6 +57,7 @@ static void destroy(struct client *client) {
     tracking_stop(client);
     caller_destroy(&client->caller);
 
+    flood_free(client->flood);
     free(client->subscriptions);
     free(client->sample_key);
     free(client->card.address);

@@ -73,6 +73,7 @@ struct client {
     uint32_t pending;
     uint32_t window;
     uint32_t held_replies;
+    uint16_t flood_requests;
     uint16_t scouts;
     uint16_t scouted_requests; /* upcoming ones that have been looked at */
     uint32_t fallbacks;        /* guarded writes that are being measured after all */
@@ -97,6 +98,7 @@ struct client {
 
     bool awaits_room;
     bool wants_scouts;
+    bool was_refused; /* by a guard, so it may be flooding a full key */
     bool window_is_full;
     bool is_waiting;
     bool logged_in;
@@ -111,6 +113,7 @@ struct client {
     uint64_t covered_primaries; /* their digest, if it has state on all of them; otherwise 0 */
     char *sample_key;           /* one that it has written */
 
+    struct flood *flood; /* judges the next `flood_requests` */
     struct job *job;
     struct transaction *transaction;
     struct watch watch;
@@ -134,10 +137,10 @@ static inline struct client *client_of(const struct call *call) {
 }
 
 /* Requests lie in the order of their arrival, so one that follows soon can be fetched early. */
-static inline void request_prefetch_later(const struct request *request) {
+static inline void request_prefetch_later(const struct request *request, size_t bytes) {
     const size_t distance = 8 * sizeof *request;
     const size_t cache_line = 64;
-    for (size_t at = 0; at <= offsetof(struct request, ticket.key); at += cache_line)
+    for (size_t at = 0; at <= bytes; at += cache_line)
         __builtin_prefetch((const void *)((uintptr_t)request + distance + at),
                            1); // NOLINT(performance-no-int-to-ptr)
 }
@@ -177,6 +180,11 @@ bool input_is_spent(const struct client *client);
 
 /* lookahead.c. Has the keys of the writes in `upcoming` read, and is busy until they are. */
 void look_ahead(struct client *client, struct span upcoming, const struct frame_limits *limits);
+
+/* Refuses the writes at the start of `input` that flood a full key, and returns what is left. The
+ * client is busy if it has to ask first. */
+struct span turn_back_flood(struct client *client, struct span input,
+                            const struct frame_limits *limits);
 
 /* queue.c */
 /* A prepared request has no place in the order until it is enqueued; otherwise discard it. */

@@ -89,6 +89,9 @@ __attribute__((noinline)) static void conclude(struct request *request, enum out
     struct client *client = client_of(&request->call);
     struct text rewritten = {0};
     enum settlement settlement = SETTLED;
+    request_prefetch_later(request, sizeof *request);
+    if (request->next && request->next->ticket.rule)
+        ledger_prefetch(&request->next->ticket.claim);
     if (ticket_is_issued(&request->ticket))
         settlement = budget_settle(&client->writer, &request->ticket, outcome, &reply, &rewritten);
     if (request->flags & REQUEST_TOO_BIG) {
@@ -103,6 +106,7 @@ __attribute__((noinline)) static void conclude(struct request *request, enum out
     } else {
         for (; request->skipped_replies > 0; request->skipped_replies--)
             reply_take(&reply.bytes);
+        client->was_refused |= rewritten.block && span_starts(reply.bytes, "-BIGKEY");
         request_answer_gauged(request, reply);
     }
     text_release(&rewritten);
@@ -125,7 +129,7 @@ static void note_replies(struct request *request, struct span replies) {
 static void replied(struct call *call, enum outcome outcome, struct slice reply) {
     struct request *request = CONTAINER_OF(call, struct request, call);
     struct client *client = client_of(call);
-    request_prefetch_later(request);
+    request_prefetch_later(request, offsetof(struct request, ticket.key));
     client->sent_bytes -= call->request.bytes.len;
     client->written_nodes |= (uint64_t)(call->flags & CALL_WRITES) << call->node % 64;
     if (outcome != OUTCOME_REPLY || request->flags || request->skipped_replies ||
@@ -221,6 +225,7 @@ __attribute__((noinline)) static enum progress
 forward_growth(struct client *client, const struct statement *statement, struct route route) {
     struct request *request = request_prepare(client);
     struct text out = {0};
+    request_prefetch_later(request, sizeof *request);
     enum verdict verdict = budget_admit(&client->writer, statement, &request->ticket, &out);
     if (verdict == VERDICT_FORWARD) {
         send_statement(request_enqueue(request), statement, route);

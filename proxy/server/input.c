@@ -111,6 +111,10 @@ static struct span process(struct client *client, struct slice input) {
     client->needed = 0;
     while (input.bytes.len > 0 && may_proceed(client) &&
            (!client->refusal || send_refusal(client))) {
+        if (client->was_refused) {
+            input.bytes = turn_back_flood(client, input.bytes, &limits);
+            continue;
+        }
         enum frame_status status = frame_request(&client->framer, input.bytes, &limits, frame);
         if (status == FRAME_DONE) {
             if (offer(client, frame, input, is_tight) == PROGRESS_HELD)

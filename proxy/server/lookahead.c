@@ -40,3 +40,48 @@ void look_ahead(struct client *client, struct span upcoming, const struct frame_
     }
     client->busy = client->scouts > 0;
 }
+
+static void flood_is_known(const struct writer *writer) {
+    client_question_answered(CONTAINER_OF(writer->caller, struct client, caller), OUTCOME_REPLY);
+}
+
+static bool ask_about_flood(struct client *client, struct span upcoming,
+                            const struct frame_limits *limits) {
+    struct statement statement;
+    client->flood = flood_new(&client->writer, flood_is_known);
+    client->flood_requests = 0;
+    while (client->flood_requests < WIDEST_WINDOW &&
+           next_statement(client, &upcoming, limits, &statement) &&
+           flood_judge(client->flood, &statement, NULL) == FLOOD_ASKS)
+        client->flood_requests++;
+    return flood_ask(client->flood);
+}
+
+struct span turn_back_flood(struct client *client, struct span input,
+                            const struct frame_limits *limits) {
+    struct statement statement;
+    struct text refusal = {0};
+    bool applies = !client->transaction && !client->subscriptions && client->logged_in &&
+                   client->failure == OUTCOME_REPLY && client->fallbacks == 0 &&
+                   !client->framer.begun;
+    if (!client->flood && applies && ask_about_flood(client, input, limits)) {
+        client->busy = true;
+        return input;
+    }
+    client->was_refused = client->flood && client->flood_requests > 0;
+    for (struct span rest = input; client->was_refused && client->flood_requests > 0;
+         client->flood_requests--) {
+        client->was_refused = next_statement(client, &rest, limits, &statement) &&
+                              flood_judge(client->flood, &statement, &refusal) == FLOOD_REFUSES;
+        if (client->was_refused) {
+            input = rest;
+            stat_add(&client->worker->loop.stats, STAT_REQUESTS, 1);
+            request_answer(request_new(client), text_slice(&refusal));
+            text_restart(&refusal);
+        }
+    }
+    text_release(&refusal);
+    flood_free(client->flood);
+    client->flood = NULL;
+    return input;
+}

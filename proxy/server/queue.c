@@ -20,7 +20,7 @@ static inline struct request *take_from(struct block *slab, struct client *clien
     slab->used += sizeof *request;
     slab->refs++;
     request->slab = slab;
-    request_prefetch_later(request);
+    request_prefetch_later(request, offsetof(struct request, ticket.key));
     request->call.caller = &client->caller;
     request->call.flags = 0;
     request->call.done = NULL;
