@@ -38,6 +38,7 @@ struct pool {
     struct lane shared;
     struct link *idle;
     bool offered;
+    bool for_logins;
     bool one_at_a_time;
     struct {
         enum answer answer;
@@ -57,6 +58,7 @@ struct router {
     struct pool *pools;
     struct pool *login_pools[LOGIN_POOLS];
     size_t login_turn;
+    bool hanging_up;
     struct link *links;
     struct link *paused;
     size_t private_links;
@@ -97,19 +99,20 @@ enum call_flag {
     CALL_BLOCKS = 1 << 2,       /* for the caller's `patience` */
     CALL_TO_NODE = 1 << 3,      /* `node` says where it goes, not `slot` */
     CALL_ON_LOGIN_LINK = 1 << 4,
-    CALL_NO_RETRY = 1 << 5,
-    CALL_NO_REDIRECT = 1 << 6,
-    CALL_ASKING = 1 << 7,
-    CALL_IN_PIECES = 1 << 8, /* a long reply is offered to the caller's `take_piece` */
-    CALL_KEEPS_DEADLINE = 1 << 9,
-    CALL_LOGS_IN = 1 << 10,
-    CALL_HIDES_KEYS = 1 << 11, /* keycap does not know its slot */
+    CALL_ON_SHARED_LINK = 1 << 5, /* even if the caller has links of its own */
+    CALL_NO_RETRY = 1 << 6,
+    CALL_NO_REDIRECT = 1 << 7,
+    CALL_ASKING = 1 << 8,
+    CALL_IN_PIECES = 1 << 9, /* a long reply is offered to the caller's `take_piece` */
+    CALL_KEEPS_DEADLINE = 1 << 10,
+    CALL_LOGS_IN = 1 << 11,
+    CALL_HIDES_KEYS = 1 << 12, /* keycap does not know its slot */
 
     /* The router sets these. */
-    CALL_BEGUN = 1 << 12, /* part of the reply has been taken */
-    CALL_REDIRECTED = 1 << 13,
-    CALL_OVERTAKABLE = 1 << 14,
-    CALL_OVERTAKEN = 1 << 15,
+    CALL_BEGUN = 1 << 13, /* part of the reply has been taken */
+    CALL_REDIRECTED = 1 << 14,
+    CALL_OVERTAKABLE = 1 << 15,
+    CALL_OVERTAKEN = 1 << 16,
 };
 
 enum outcome {
@@ -134,9 +137,9 @@ struct call {
     int64_t deadline;
     uint32_t sequence;
     uint32_t replies;
+    uint32_t flags;
     uint16_t slot;
     uint16_t node;
-    uint16_t flags;
     uint8_t attempts;
     uint8_t losses;
 };
@@ -193,6 +196,8 @@ void caller_init(struct caller *caller, struct pool *pool, const struct caller_h
 void caller_init_aside(struct caller *caller, const struct caller *model);
 /* Calls that are waiting or blocked fail, and so do later ones. Calls on the wire finish. */
 void caller_close(struct caller *caller);
+/* Makes Redis drop a blocked call. One that it has already served still gets its reply. */
+void caller_stop_blocking(struct caller *caller);
 /* These four need a caller that is not busy. */
 void caller_destroy(struct caller *caller);
 void caller_set_pool(struct caller *caller, struct pool *pool);
@@ -278,7 +283,7 @@ struct watch {
     bool active;
     bool broken; /* no one node can vouch for all the keys */
     uint16_t node;
-    uint16_t asking;
+    uint32_t asking;
     uint32_t links_lost;
 };
 
@@ -291,7 +296,9 @@ bool replies_redirect(struct span replies);
 
 /* Whether Redis refused a command for who sent it, or has had it renamed. */
 bool reply_is_denial(struct span reply);
+bool reply_bars_key(struct span reply);
 /* What Redis lately said about a right of the pool's user. */
+enum answer pool_last_right(const struct pool *pool, enum right right); /* however long ago */
 enum answer pool_right(const struct pool *pool, enum right right);
 void pool_doubt_rights(struct pool *pool);
 /* Asks Redis, with a key that the user would name. Takes effect in pool_right(). */

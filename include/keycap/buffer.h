@@ -32,7 +32,7 @@ static inline bool span_starts(struct span span, const char *prefix) {
 }
 
 bool span_equals(struct span a, struct span b);
-/* Ignores letter case. */
+/* As Redis compares an option: in any letter case, and only as far as a NUL. */
 bool span_is(struct span span, const char *word);
 /* Takes the first line, with its line end, off `*text`. */
 struct span span_take_line(struct span *text);

@@ -67,7 +67,9 @@ enum change_flag {
     REPLIES_DOUBLE = 1 << 12,
     REPLIES_COUNTER = 1 << 13, /* the reply is a field's value, as an integer */
     HOLDS_EACH = 1 << 14,      /* a stored result is no smaller than any source */
-    WITHIN_FIRST = 1 << 15,    /* a stored result is no larger than the first source */
+    MULTIPLIES = 1 << 15,   /* each element of the source may be stored as several, of any size */
+    MAY_CREATE = 1 << 16,   /* a missing key may come to exist, empty */
+    WITHIN_FIRST = 1 << 17, /* a stored result is no larger than the first source */
 };
 
 enum { SAME_DB = -1, NO_CAP = -1 };

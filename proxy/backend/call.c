@@ -13,7 +13,8 @@ static struct link *find_link(struct caller *caller, const struct call *call) {
     struct router *router = caller->router;
     bool for_login = call->flags & CALL_ON_LOGIN_LINK;
     struct pool *pool = for_login ? login_pool_for(router, call) : caller->pool;
-    struct lane *lane = for_login ? &pool->shared : caller->lane;
+    struct lane *lane =
+        call->flags & (CALL_ON_LOGIN_LINK | CALL_ON_SHARED_LINK) ? &pool->shared : caller->lane;
     struct link *link = lane_link(lane, call->node);
     if (link && link->state == LINK_READY)
         return link;

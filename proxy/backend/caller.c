@@ -35,6 +35,26 @@ void caller_set_pool(struct caller *caller, struct pool *pool) {
     caller->pool = pool;
 }
 
+static bool is_blocked(const struct link *link) {
+    return link->oldest && link->newest->flags & CALL_BLOCKS;
+}
+
+void caller_stop_blocking(struct caller *caller) {
+    caller->gives_up = caller->spoiled = true;
+    caller->patience = caller->retry_at = 0;
+    for (size_t i = 0; i < caller->own.count; i++) {
+        struct link *link = caller->own.links[i];
+        if (!link || !is_blocked(link))
+            continue;
+        link->hanging_up = true;
+        link->active_at = caller->router->loop->now;
+        if (link->state == LINK_READY && link->out.bytes == 0)
+            shutdown(link->stream.fd, SHUT_WR);
+        else
+            link_close(link, SETBACK_LOST, NULL);
+    }
+}
+
 void caller_close(struct caller *caller) {
     if (caller->closed)
         return;
@@ -42,7 +62,7 @@ void caller_close(struct caller *caller) {
     caller_set_congested(caller, false);
     for (size_t i = 0; i < caller->own.count; i++) {
         struct link *link = caller->own.links[i];
-        if (link && (caller->listening || (link->oldest && link->oldest->flags & CALL_BLOCKS)))
+        if (link && (caller->listening || is_blocked(link)))
             link_close(link, SETBACK_LOST, NULL);
     }
     caller->retry_at = 0;

@@ -38,6 +38,8 @@ struct link {
     bool discarding;
 
     bool idle;
+    bool hanging_up;
+    int64_t starved_at; /* since when it has found no room in memory; 0 if it has */
     bool paused;
     bool demoted; /* its node has stopped being a primary */
     int64_t active_at;
@@ -88,6 +90,7 @@ static inline struct link *lane_link(const struct lane *lane, uint16_t node) {
 }
 
 /* login.c */
+bool reply_shows_reset(struct span reply);
 void login_pools_open(struct router *router);
 struct pool *login_pool_for(struct router *router, const struct call *call);
 

@@ -137,7 +137,7 @@ void link_close(struct link *link, enum setback setback, const char *reason) {
     struct caller *owner = link->owner;
     if (link->state == LINK_CLOSED)
         return;
-    if (reason && (link->oldest || owner)) {
+    if (reason && !link->hanging_up && (link->oldest || owner)) {
         log_trouble(link->node, reason);
         directory_suspect(router->directory, link->node);
     }
@@ -150,8 +150,10 @@ void link_close(struct link *link, enum setback setback, const char *reason) {
 
     if (owner)
         owner->links_lost++;
+    /* An owner with no hook may be freed along with its last call. */
+    bool tells_owner = owner && owner->hooks && owner->hooks->lost_link;
     return_calls(link, setback);
-    if (owner && !owner->closed && owner->hooks && owner->hooks->lost_link)
+    if (tells_owner && !owner->closed)
         owner->hooks->lost_link(owner);
     link->pool->link_count--;
     outbox_clear(&link->out);

@@ -25,6 +25,8 @@ static bool refuses_identity(struct span error) {
 
 static void hear_greeting(struct link *link, struct span reply) {
     reply_to_integer(reply_find(reply, "id"), &link->id);
+    if (link->pool->for_logins && reply_shows_reset(reply))
+        reply = SPAN("");
     if (refuses_identity(reply)) {
         link_close(link, SETBACK_LOGIN, NULL);
     } else if (reply_is_error(reply)) {
@@ -64,10 +66,11 @@ static void answer_unusually(struct link *link, struct call *call, struct slice 
         return;
     }
     bool torn = !(call->flags & CALL_BEGUN) && holds_torn_error(reply.bytes);
+    bool unclean = link->pool->one_at_a_time && !reply_shows_reset(reply_last(reply.bytes));
     if (!retry_after_reply(call, reply.bytes))
         call_finish(call, OUTCOME_REPLY, reply);
-    if (torn)
-        link_close(link, SETBACK_LOST, "a script's error holds a line break");
+    if (torn || unclean)
+        link_close(link, SETBACK_LOST, torn ? "a script's error holds a line break" : NULL);
 }
 
 static inline void answer_oldest(struct link *link, struct slice reply) {
@@ -95,6 +98,13 @@ static void hear_message(struct link *link, struct slice message) {
     }
 }
 
+/* Nobody else waits behind a caller's own link. */
+static bool may_wait_for_room(const struct link *link) {
+    const struct router *router = link->router;
+    return link->owner &&
+           (!link->starved_at || router->loop->now - link->starved_at < router->timeout);
+}
+
 /* A long reply is passed on, or dropped, as it arrives, so that it is never held whole. */
 static bool dispose_of_piece(struct link *link, struct slice piece) {
     struct call *call = link->oldest;
@@ -109,6 +119,7 @@ static bool dispose_of_piece(struct link *link, struct slice piece) {
         return true;
     }
     if (known_length < ALWAYS_FITS ||
+        (may_wait_for_room(link) && (int64_t)known_length < account_limit() / 2) ||
         account_has_room(inbox_growth(&link->in, link->framer.bulk_left + SMALLEST_READ)))
         return false;
     if (whole_only)
@@ -189,7 +200,30 @@ static struct iovec reading_space(struct link *link) {
     return inbox_reserve(&link->in, (size_t)wanted);
 }
 
+/* One message to many subscribers takes its turn at memory, instead of being held by all at once.
+ */
+static bool lacks_room(const struct link *link) {
+    bool in_pieces = link->discarding || (link->oldest && link->oldest->flags & CALL_BEGUN);
+    if (!link->owner || in_pieces)
+        return false;
+    if (!link->in.block)
+        return is_listened_to(link) && !link->oldest &&
+               !account_has_room((size_t)account_limit() / 4);
+    size_t growth = inbox_growth(&link->in, link->framer.bulk_left);
+    return growth > READ_SIZE && !account_has_room(growth);
+}
+
 void link_read(struct link *link) {
+    if (!lacks_room(link)) {
+        link->starved_at = 0;
+    } else if (may_wait_for_room(link)) {
+        link->starved_at = link->starved_at ? link->starved_at : link->router->loop->now;
+        link_pause(link, true);
+        return;
+    } else if (link->framer.bulk_left >= ALWAYS_FITS) {
+        link_close(link, SETBACK_LOST, "a message does not fit in limits.memory");
+        return;
+    }
     struct iovec space = reading_space(link);
     ssize_t len = stream_read(&link->stream, space);
     if (len == STREAM_AGAIN)

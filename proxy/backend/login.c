@@ -6,10 +6,20 @@
 
 #define RESET_REQUEST "*1\r\n$5\r\nRESET\r\n"
 
+/* Before Redis 6.2.7, RESET is refused on a connection that is not logged in. */
+static bool reset_was_needless(struct span reply) {
+    return span_starts(reply, "-NOAUTH");
+}
+
+bool reply_shows_reset(struct span reply) {
+    return span_starts(reply, "+RESET") || reset_was_needless(reply);
+}
+
 void login_pools_open(struct router *router) {
     for (size_t i = 0; i < LOGIN_POOLS; i++) {
         struct pool *pool = router->login_pools[i] = account_alloc(sizeof *pool);
-        *pool = (struct pool){.router = router, .greeting_replies = 1, .one_at_a_time = i > 0};
+        *pool = (struct pool){
+            .router = router, .greeting_replies = 1, .for_logins = true, .one_at_a_time = i > 0};
         /* The links of the others close when a rush of logins is over. */
         pool->users = i <= 1;
         text_append(&pool->greeting, SPAN(RESET_REQUEST));
@@ -46,9 +56,12 @@ uint32_t login_request_write(const struct login_request *request, struct call *c
 
 bool take_login_preamble(struct span *replies, uint32_t count) {
     bool accepted = true;
+    bool is_first = true;
     for (; count > 0; count--) {
         struct span reply = reply_take(replies);
-        accepted &= !reply_is_error(reply) || span_starts(reply, "-BUSY");
+        accepted &= !reply_is_error(reply) || span_starts(reply, "-BUSY") ||
+                    (is_first && reset_was_needless(reply));
+        is_first = false;
     }
     return accepted;
 }

@@ -55,8 +55,10 @@ static void summarise(struct control *control) {
 static void lost_link(struct caller *caller) {
     struct presence *presence = presence_of(caller);
     struct control *control = control_of(caller);
-    if (presence->connected)
+    if (presence->connected) {
         control->directory.wants_commands = true;
+        presence->retry_at = 0;
+    }
     presence->connected = presence->subscribed = false;
     presence->alone_until = 0;
     presence->node->announced_at = INT64_MAX;

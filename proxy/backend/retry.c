@@ -28,8 +28,9 @@ static bool is_hopeless(const struct call *call) {
     const struct caller *caller = call->caller;
     const struct router *router = caller->router;
     bool failed_here = call->flags & CALL_OVERTAKABLE;
-    return caller->closed || caller->gives_up || call->flags & CALL_OVERTAKEN ||
-           router->loop->now >= call->deadline || (failed_here && call->flags & CALL_NO_RETRY) ||
+    return router->hanging_up || caller->closed || caller->gives_up ||
+           call->flags & CALL_OVERTAKEN || router->loop->now >= call->deadline ||
+           (failed_here && call->flags & CALL_NO_RETRY) ||
            (failed_here && call->attempts > 0 && router_has_given_up(router, call->node) &&
             (call->flags & CALL_TO_NODE || router_owner(router, call->slot) == call->node));
 }
@@ -76,7 +77,7 @@ static void restart_clock_if_blocking(struct call *call) {
 
 static void forget_redirect(struct call *call) {
     if (call->flags & CALL_REDIRECTED)
-        call->flags &= (uint16_t) ~(CALL_REDIRECTED | CALL_ASKING);
+        call->flags &= ~(uint32_t)(CALL_REDIRECTED | CALL_ASKING);
 }
 
 void retry_after_setback(struct call *call, enum setback setback) {
@@ -86,7 +87,8 @@ void retry_after_setback(struct call *call, enum setback setback) {
         call_finish(call, OUTCOME_LOGGED_OUT, nothing);
     } else if (lost && call->flags & (CALL_WRITES | CALL_BEGUN)) {
         call_finish(call, OUTCOME_IN_DOUBT, nothing);
-    } else if (call->flags & CALL_NO_RETRY || (lost && ++call->losses > MOST_LOSSES)) {
+    } else if (call->flags & CALL_NO_RETRY ||
+               (lost && (call->flags & CALL_BLOCKS || ++call->losses > MOST_LOSSES))) {
         call_finish(call, OUTCOME_UNAVAILABLE, nothing);
     } else {
         stat_add(&call->caller->router->loop->stats, STAT_RETRIES, 1);
@@ -123,7 +125,8 @@ static bool follow_redirect(struct call *call, struct span error, bool moved) {
     if (moved) {
         directory_doubt_topology(router->directory);
         /* A script can make up such an error, so only a known primary gets others' commands. */
-        if (call->slot < SLOTS && router->topology.owners[call->slot] != target->id &&
+        if (call->slot < SLOTS && !(call->flags & CALL_HIDES_KEYS) &&
+            router->topology.owners[call->slot] != target->id &&
             topology_has_primary(&router->topology, target->id)) {
             router->topology.owners[call->slot] = target->id;
             router->epoch++;
@@ -146,8 +149,11 @@ static bool retry_after_error(struct call *call, struct span error) {
     if (cluster && (moved || span_starts(error, "-ASK ")))
         return follow_redirect(call, error, moved);
 
-    bool migrating = cluster && span_starts(error, "-TRYAGAIN ");
-    bool failing_over = cluster ? span_starts(error, "-CLUSTERDOWN ")
+    /* A script that has written may return the same first word, so Redis's whole message counts. */
+    bool migrating =
+        cluster && span_starts(error, "-TRYAGAIN Multiple keys request during rehashing");
+    bool failing_over = cluster ? span_starts(error, "-CLUSTERDOWN The cluster is down") ||
+                                      span_starts(error, "-CLUSTERDOWN Hash slot not served")
                                 : router->directory->config->backend.sentinel_master &&
                                       span_starts(error, "-READONLY You can't write");
     if (!migrating && !failing_over)
@@ -192,7 +198,7 @@ static void resend_parked(struct caller *caller) {
             retry_park(call, RETRY_IN_TURN);
         } else {
             detour |= call->flags & CALL_REDIRECTED;
-            call->flags &= (uint16_t)~CALL_OVERTAKABLE;
+            call->flags &= ~(uint32_t)CALL_OVERTAKABLE;
             call_transmit(call, call->request);
         }
     }
@@ -205,7 +211,7 @@ static void run_retries(struct task *task) {
     struct caller *last = router->retrying ? router->retrying->prev : NULL;
     for (struct caller *caller = router->retrying, *next = NULL; caller; caller = next) {
         next = caller == last ? NULL : caller->next;
-        if (caller->in_flight == 0 && caller->retry_at <= router->loop->now)
+        if (caller->in_flight == 0 && (caller->retry_at <= router->loop->now || router->hanging_up))
             resend_parked(caller);
     }
     if (router->retrying)

@@ -84,7 +84,7 @@ static void sweep_link(struct link *link, int64_t now) {
         link_close(link, SETBACK_LOST, "it did not answer in time");
     else if (is_unwanted(link, quiet))
         link_close(link, SETBACK_LOST, NULL);
-    else if (link->paused && link->lane && !link->owner)
+    else if (link->paused && link->lane && (!link->owner || link->starved_at))
         link_pause(link, false);
     else if (link->out.bytes == 0 && (quiet >= QUIET_LINK_MS || link->owner))
         outbox_clear(&link->out);
@@ -123,6 +123,7 @@ struct router *router_new(struct loop *loop, struct directory *directory) {
 }
 
 void router_hang_up(struct router *router) {
+    router->hanging_up = true;
     do {
         while (router->links)
             link_close(router->links, SETBACK_LOST, NULL);

@@ -1,4 +1,5 @@
 #include "keycap/buffer.h"
+#include "keycap/memory.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -10,7 +11,9 @@ bool span_equals(struct span a, struct span b) {
 }
 
 bool span_is(struct span span, const char *word) {
-    return span.len == strlen(word) && strncasecmp(span.data, word, span.len) == 0;
+    size_t len = strlen(word);
+    return span.len >= len && strncasecmp(span.data, word, len) == 0 &&
+           (span.len == len || span.data[len] == '\0');
 }
 
 bool span_to_integer(struct span span, int64_t *value) {
@@ -32,14 +35,18 @@ bool span_to_integer(struct span span, int64_t *value) {
 }
 
 bool span_to_double(struct span span, double *value) {
-    char text[5 * 1024];
-    if (span.len == 0 || span.len >= sizeof text || isspace((unsigned char)span.data[0]))
+    char buffer[64];
+    if (span.len == 0 || isspace((unsigned char)span.data[0]))
         return false;
-    memcpy(text, span.data, span.len);
+    char *text = span.len < sizeof buffer ? memcpy(buffer, span.data, span.len)
+                                          : mem_copy(span.data, span.len);
     text[span.len] = '\0';
     char *end = NULL;
     *value = strtod(text, &end);
-    return end == text + span.len && !isnan(*value);
+    bool valid = end == text + span.len && !isnan(*value);
+    if (text != buffer)
+        free(text);
+    return valid;
 }
 
 struct span span_take_line(struct span *text) {

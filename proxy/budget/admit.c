@@ -111,7 +111,7 @@ static bool concerns_a_rule(const struct writer *writer, const struct statement 
 static enum verdict admit_plan(const struct writer *writer, struct plan *plan,
                                struct ticket *ticket) {
     enum verdict verdict = VERDICT_MEASURE;
-    if (!plan->changes_db) {
+    if (!plan->changes_db || plan->judged_keys == 0) {
         verdict = VERDICT_WAIT;
         if (plan_claim(plan, CLAIM_CREDIT))
             verdict = plan_needs_no_facts(plan) ? VERDICT_FORWARD : VERDICT_MEASURE;

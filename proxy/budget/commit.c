@@ -10,9 +10,10 @@ extern const char fence_lua[];
 bool commit_can_fence(struct plan *plan) {
     int64_t margin = 0;
     size_t facts_before = facts_count(&plan->facts);
+    if (plan->changes_db || plan->judged_keys == 0)
+        return false;
     for (const struct plan_key *key = plan->keys; key; key = key->hh.next) {
-        if (key->involved && (key->size_read == NOT_READ || plan->changes_db ||
-                              key->first.type == TYPE_OTHER || key->guess == TYPE_UNKNOWN))
+        if (key->involved && (key->size_read == NOT_READ || key->first.type == TYPE_OTHER))
             return false;
         if (key->judged)
             margin = max_i64(margin, rule_size_limit(key->rule, key->guess));
@@ -48,7 +49,8 @@ static void write_fence(const struct plan *plan, bool as_trial, struct text *out
     for (const struct plan_key *key = next_involved(plan->keys); key;
          key = next_involved(key->hh.next), count++) {
         write_bulk(&keys, key->name);
-        write_word(&bounds, type_size_command(key->first.type));
+        write_word(&bounds,
+                   key->first.type == TYPE_NONE ? "EXISTS" : type_size_command(key->first.type));
         write_number(&bounds, as_trial ? -1 : key->first.size.high);
     }
     write_scratch_name(&scratch, next_involved(plan->keys)->name);
@@ -76,10 +78,14 @@ void commit_write_fence_trial(const struct plan *plan, struct text *out) {
     write_fence(plan, true, out);
 }
 
+static bool cuts_need_select(const struct plan *plan) {
+    return plan->changes_db || plan->swaps || plan->last_db != db_of(plan->writer.caller);
+}
+
 static uint32_t write_select(struct text *out, const struct plan *plan, int db) {
-    if (plan->changes_db)
+    if (cuts_need_select(plan))
         WRITE_COMMAND(out, SPAN("SELECT"), DIGITS(db));
-    return plan->changes_db;
+    return cuts_need_select(plan);
 }
 
 static uint32_t write_cuts(const struct plan *plan, struct text *out) {
@@ -92,7 +98,10 @@ static uint32_t write_cuts(const struct plan *plan, struct text *out) {
                              ? key->cap
                              : key->rule->max_elements;
         int64_t before = key->replaced ? key->now.size.high : key->first.size.high;
-        commands += write_select(out, plan, key->db) + 3;
+        /* A result that was just computed costs no more to cut than it did to make. */
+        if (key->replaced && key->ticket.kind == CHANGE_STORE)
+            before = 0;
+        commands += write_select(out, plan, plan_db_at_end(plan, key->db)) + 3;
         WRITE_COMMAND(out, size, key->name);
         trim_write(out, key->trim, key->name, max_i64(target, before - TRIM_STEP));
         WRITE_COMMAND(out, size, key->name);
@@ -156,7 +165,7 @@ void commit_read(struct plan *plan, struct span exec_reply, bool as_array, struc
         int64_t after = 0;
         if (key->trim == TRIM_NONE)
             continue;
-        if (plan->changes_db)
+        if (cuts_need_select(plan))
             reply_take(&items);
         reply_to_integer(reply_take(&items), &before);
         reply_take(&items);

@@ -6,6 +6,7 @@ struct fact {
     UT_hash_handle hh;
     struct slice reply;
     size_t size;
+    bool select_denied;
     struct span key;
     struct span request;
     int db; /* with the bytes that follow it, the key of the hash table */
@@ -91,6 +92,8 @@ struct span fact_key(const struct fact *fact) {
 
 struct span fact_command(const struct fact *fact) {
     struct span items;
+    if (fact->select_denied)
+        return SPAN("SELECT");
     reply_open(fact->request, &items);
     struct span name = reply_text(reply_take(&items));
     return span_is(name, "memory") ? SPAN("MEMORY USAGE") : name;
@@ -103,9 +106,12 @@ struct span fact_reply(const struct fact *fact) {
 static void take_reply(struct facts *facts, struct fact *fact, const struct batch_part *part) {
     struct span reply = part->reply.bytes;
     if (part->call.replies > 1) {
-        if (reply_is_error(reply_take(&reply)))
+        struct span selected = reply_take(&reply);
+        struct span answer = reply_take(&reply);
+        fact->select_denied = reply_is_denial(selected) || reply_is_denial(reply);
+        if (!fact->select_denied && reply_is_error(selected))
             facts->invalid_db = facts->invalid_db ? min_i64(facts->invalid_db, fact->db) : fact->db;
-        reply = reply_take(&reply);
+        reply = fact->select_denied ? SPAN("-NOPERM\r\n") : answer;
     }
     fact->reply = slice_keep((struct slice){reply, part->reply.block});
     if (reply_is_denial(reply)) {

@@ -198,6 +198,12 @@ static void refuse(const struct writer *writer, const struct ticket *ticket, con
 /* Gives the reply the type that it would have had outside Lua. */
 static struct slice retype(const struct writer *writer, const struct ticket *ticket,
                            struct slice reply, struct text *out) {
+    /* Redis 6.2 puts the script's position before an error of its own. */
+    const char *own = span_starts(reply.bytes, "-@user_script")
+                          ? memchr(reply.bytes.data + 1, '-', reply.bytes.len - 1)
+                          : NULL;
+    if (own)
+        reply.bytes = span_from(reply.bytes, (size_t)(own - reply.bytes.data));
     bool is_double = ticket->flags & REPLIES_DOUBLE && writer->caller->pool->identity.protocol == 3;
     if (reply.bytes.data[0] != '$' || (!is_double && !(ticket->flags & REPLIES_COUNTER)))
         return reply;

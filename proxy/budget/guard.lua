@@ -33,11 +33,11 @@ if over then
             more = more - #ARGV[i + 1]
             -- end
             -- if REPLACES_VALUE
-            more = more - (tonumber(run("HSTRLEN", key, name)) or 0)
+            more = more - (seen[name] and #ARGV[has + 1] or tonumber(run("HSTRLEN", key, name)) or 0)
             -- end
             -- end
         end
-        seen[name] = 1
+        seen[name] = i
     end
 end
 -- end

@@ -60,9 +60,11 @@ enum judgement plan_judge(struct plan *plan) {
     enum judgement worst = JUDGED_FITS;
     for (struct plan_key *key = plan->keys; key; key = key->hh.next) {
         key->trim = TRIM_NONE;
+        key->judgement = JUDGED_FITS;
         if (key->judged && key->ticket.claim.kind != CLAIM_CREDIT && worst != JUDGED_EXCEEDS &&
             !(plan->facts.invalid_db && key->db >= plan->facts.invalid_db))
-            worst = max_i64(worst, judge_key(plan, key));
+            key->judgement = judge_key(plan, key);
+        worst = max_i64(worst, key->judgement);
     }
     return worst;
 }

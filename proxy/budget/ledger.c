@@ -171,7 +171,8 @@ static bool decide(struct ledger_bucket *bucket, struct ledger_entry *entry,
     if (entry->sole)
         return false;
     int64_t bound = entry->size + entry->pending + claim->growth;
-    bool fits = terms->size_limit == 0 || (bound <= terms->size_limit && bound < UNBOUNDED);
+    bool fits = terms->size_limit == 0 ? claim->growth < UNBOUNDED
+                                       : bound <= terms->size_limit && bound < UNBOUNDED;
     bool covered = terms->memory_limit == 0 || memory_is_covered(entry, terms, claim->bytes);
     if (claim->kind == CLAIM_CREDIT) {
         if (fits && covered && may_credit(bucket, entry, terms, claim->growth))
@@ -192,8 +193,8 @@ static bool decide(struct ledger_bucket *bucket, struct ledger_entry *entry,
         return true;
     }
     /* On a key with no room for elements, only a write that turns out to grow need be measured. */
-    if (!fits && entry->size < UNBOUNDED && entry->size + claim->growth > terms->size_limit &&
-        !terms->trims) {
+    if (!fits && terms->size_limit > 0 && entry->size < UNBOUNDED &&
+        entry->size + claim->growth > terms->size_limit && !terms->trims) {
         *hint = (struct memory_hint){0, 0};
         return true;
     }

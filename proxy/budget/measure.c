@@ -211,8 +211,8 @@ static void refuse_unless_denied(struct measure *measure) {
     struct text request = {0};
     if (measure->request.is_transaction ||
         (!measure->reply.block && !is_named_user(&measure->plan->writer)) ||
-        pool_right(pool, RIGHT_MULTI) != ANSWER_YES ||
-        pool_right(pool, RIGHT_DISCARD) != ANSWER_YES) {
+        pool_last_right(pool, RIGHT_MULTI) != ANSWER_YES ||
+        pool_last_right(pool, RIGHT_DISCARD) != ANSWER_YES) {
         refuse(measure);
         return;
     }
@@ -240,7 +240,7 @@ static void commit(struct measure *measure) {
     } else if (measure->request.refuse_only) {
         refuse_for_right(measure, first_judged(plan), SPAN("EVAL on it"));
     } else if (measure->form.wrapped &&
-               pool_right(measure->caller->pool, RIGHT_MULTI) == ANSWER_NO) {
+               pool_last_right(measure->caller->pool, RIGHT_MULTI) == ANSWER_NO) {
         refuse_for_right(measure, first_judged(plan), SPAN("MULTI"));
     } else if (!watch_aim(&measure->watch, measure->caller, &shape)) {
         start_afresh(measure);
@@ -276,7 +276,7 @@ static void rehearsed(struct call *call, enum outcome outcome, struct slice repl
 
 static void rehearse(struct measure *measure) {
     struct text request = {0};
-    if (pool_right(measure->caller->pool, RIGHT_MULTI) != ANSWER_YES) {
+    if (pool_last_right(measure->caller->pool, RIGHT_MULTI) != ANSWER_YES) {
         refuse_for_right(measure, first_judged(measure->plan), SPAN("MULTI"));
         return;
     }
@@ -350,6 +350,8 @@ static void decide(struct measure *measure) {
         refuse_unless_denied(measure);
     else if (plan->facts.denied)
         refuse_for_right(measure, fact_key(plan->facts.denied), fact_command(plan->facts.denied));
+    else if (rehearsal_is_too_costly(plan))
+        refuse_unless_denied(measure);
     else
         rehearse(measure);
 }
@@ -360,8 +362,7 @@ static void facts_are_in(struct facts *facts, enum outcome outcome) {
     const struct fact *denied = facts->denied;
     if (outcome != OUTCOME_REPLY) {
         finish(measure, outcome);
-    } else if (facts->failed || (denied && memmem(fact_reply(denied).data, fact_reply(denied).len,
-                                                  " to access", strlen(" to access")))) {
+    } else if (facts->failed || (denied && reply_bars_key(fact_reply(denied)))) {
         /* Redis would give the write the same error: it is loading, say, or the key is barred. */
         text_append(&measure->reply, fact_reply(facts->failed ? facts->failed : denied));
         refuse(measure);
@@ -392,7 +393,10 @@ static bool knows_rights(struct measure *measure) {
                        measure);
             return false;
         }
-        measure->sole |= answer == ANSWER_NO;
+        if (answer == ANSWER_NO) {
+            measure->sole = true;
+            break;
+        }
     }
     return true;
 }

@@ -9,6 +9,7 @@ struct member {
     enum answer present;
     int64_t value_len; /* NOT_READ while it is the value that Redis holds */
     bool added;
+    uint32_t thinnings; /* of its key, when it was last looked at */
 };
 
 void members_forget(struct plan_key *key) {
@@ -40,10 +41,17 @@ static enum answer ask_presence(struct plan *plan, const struct plan_key *key, s
 static struct member *find_member(struct plan *plan, struct plan_key *key, struct span name) {
     struct member *member = NULL;
     HASH_FIND(hh, key->members, name.data, name.len, member);
+    if (member && member->thinnings != key->thinnings) {
+        member->thinnings = key->thinnings;
+        member->added = false;
+        member->present = member->present == ANSWER_YES ? ANSWER_UNKNOWN : member->present;
+    }
     if (member || HASH_COUNT(key->members) >= MOST_MEMBERS)
         return member;
     member = account_alloc(sizeof *member);
-    *member = (struct member){.present = ask_presence(plan, key, name), .value_len = NOT_READ};
+    *member = (struct member){.present = ask_presence(plan, key, name),
+                              .value_len = NOT_READ,
+                              .thinnings = key->thinnings};
     HASH_ADD_KEYPTR(hh, key->members, name.data, name.len, member);
     return member;
 }
@@ -51,11 +59,7 @@ static struct member *find_member(struct plan *plan, struct plan_key *key, struc
 void members_thin(struct plan_key *key) {
     key->thinned = true;
     key->added_members = 0;
-    for (struct member *member = key->members; member; member = member->hh.next) {
-        member->added = false;
-        if (member->present == ANSWER_YES)
-            member->present = ANSWER_UNKNOWN;
-    }
+    key->thinnings++;
 }
 
 static void overwrite_value(struct plan *plan, struct plan_key *key, struct span field,
@@ -64,6 +68,7 @@ static void overwrite_value(struct plan *plan, struct plan_key *key, struct span
     if (old_len == NOT_READ && rule && (rule->max_bytes || rule->max_element_bytes))
         reply_to_integer(FACT(&plan->facts, key->db, "HSTRLEN", key->name, field), &old_len);
     sure &= old_len != NOT_READ;
+    key->now.memory.low *= old_len != NOT_READ;
     int64_t growth = len - max_i64(old_len, 0);
     int64_t largest = growth > 0 ? len : 0;
     shape_grow(
@@ -83,6 +88,8 @@ static void add_one(struct plan *plan, struct plan_key *key, const struct change
     } else if (present != ANSWER_YES) {
         int64_t certain = sure && present == ANSWER_NO;
         int64_t bytes = (int64_t)item->len + value_len;
+        key->added += present == ANSWER_NO;
+        key->now.memory.low *= present == ANSWER_NO || !sets_value;
         int64_t largest = max_i64((int64_t)item->len, value_len);
         shape_grow(&key->now, (struct range){certain, !(change->flags & IF_PRESENT)},
                    (struct range){certain * bytes, bytes},
@@ -101,6 +108,7 @@ static void add_one(struct plan *plan, struct plan_key *key, const struct change
 void members_add(struct plan *plan, struct plan_key *key, const struct change *change, bool sure) {
     if (plan->depth < DEPTH_CONTENTS) {
         struct payload payload = change_payload(change);
+        key->now.memory.low *= change->type != TYPE_HASH; /* a value may get shorter */
         shape_grow(&key->now, (struct range){0, change->count}, (struct range){0, payload.total},
                    (struct range){0, payload.largest});
         return;
@@ -120,7 +128,7 @@ enum answer members_remove(struct plan *plan, struct plan_key *key, const struct
         shape_shrink(&key->now, (struct range){present == ANSWER_YES, present != ANSWER_NO});
         if (member) {
             key->added_members -= member->added;
-            *member = (struct member){member->hh, ANSWER_NO, NOT_READ, false};
+            *member = (struct member){member->hh, ANSWER_NO, NOT_READ, false, key->thinnings};
         }
     }
     if (shape_exists(&key->now) == ANSWER_NO)

@@ -43,8 +43,10 @@ static void load(struct plan *plan, struct plan_key *key) {
     if (!key->first.assumed) {
         bool may_be_empty = type == TYPE_STRING || type == TYPE_STREAM;
         key->first.type = type;
-        key->first.sure = plan->margin == NO_MARGIN &&
-                          (key->size_read > 0 || asks_type || type != key->guess || !may_be_empty);
+        key->first.size = type == TYPE_NONE ? exactly(0) : key->first.size;
+        key->first.sure = type == TYPE_NONE ||
+                          (plan->margin == NO_MARGIN && (key->size_read > 0 || asks_type ||
+                                                         type != key->guess || !may_be_empty));
         if (key->first.sure && key->size_read == 0 && !may_be_empty && type != TYPE_OTHER)
             key->first.type = TYPE_NONE;
     }
@@ -52,7 +54,7 @@ static void load(struct plan *plan, struct plan_key *key) {
 
     members_forget(key);
     key->now = key->first;
-    key->touched = 0;
+    key->touched = key->added = key->taken[0] = key->taken[1] = 0;
     key->replaced = key->emptied = key->thinned = false;
     key->cap = NO_CAP;
 }
@@ -148,9 +150,13 @@ static void replace_element(struct plan *plan, struct plan_key *key, const struc
     struct span old = {0};
     if (model_may_ask(plan, key))
         old = FACT(&plan->facts, key->db, "LINDEX", key->name, change->operands[0]);
+    if (reply_is_nil(old) || span_starts(old, "-ERR"))
+        return;
+    bool is_known = span_starts(old, "$");
     payload.total -= (int64_t)reply_text(old).len;
-    if (!reply_is_nil(old) && !span_starts(old, "-ERR") && payload.total > 0)
-        push(key, 0, payload, span_starts(old, "$"));
+    payload.largest *= payload.total > 0;
+    push(key, 0, payload, is_known);
+    key->now.memory.low *= is_known;
 }
 
 static struct payload moved_element(struct plan *plan, const struct plan_key *source,
@@ -159,13 +165,15 @@ static struct payload moved_element(struct plan *plan, const struct plan_key *so
     struct span element = {0};
     if (key->judged && !key->is_source && !rule->max_bytes && !rule->max_element_bytes)
         return (struct payload){0, 0};
-    if (plan->depth > DEPTH_REQUEST && !source->replaced && !source->thinned && !source->touched)
-        element = FACT(&plan->facts, source->db, "LINDEX", source->name,
-                       change->flags & FROM_HEAD ? SPAN("0") : SPAN("-1"));
+    bool from_head = change->flags & FROM_HEAD;
+    int64_t index = from_head ? source->taken[true] : -1 - source->taken[false];
+    if (plan->depth > DEPTH_REQUEST && !source->replaced &&
+        source->touched == source->taken[0] + source->taken[1])
+        element = FACT(&plan->facts, source->db, "LINDEX", source->name, DIGITS(index));
     if (!span_starts(element, "$") && !reply_is_nil(element))
         return (struct payload){UNBOUNDED, UNBOUNDED};
     int64_t len = (int64_t)reply_text(element).len;
-    return (struct payload){len, plan->margin == NO_MARGIN ? len : UNBOUNDED};
+    return (struct payload){max_i64(len, 1), plan->margin == NO_MARGIN ? len : UNBOUNDED};
 }
 
 static void move_element(struct plan *plan, struct plan_key *source, struct plan_key *key,
@@ -196,6 +204,7 @@ static void move_element(struct plan *plan, struct plan_key *source, struct plan
         push(key, 0, payload, sure && payload.largest < UNBOUNDED);
         shape_shrink(&source->now, (struct range){sure, 1});
         members_thin(source);
+        source->taken[(change->flags & FROM_HEAD) != 0]++;
     }
     source->touched++;
 }
@@ -243,7 +252,7 @@ static void store(struct plan *plan, const struct step *step, struct plan_key *k
     result.memory.high = min_i64(source_memory * 2 + result.size.high * STORED_ELEMENT_OVERHEAD +
                                      STORED_KEY_OVERHEAD,
                                  UNBOUNDED);
-    if (change->source_count == 0)
+    if (change->source_count == 0 || change->flags & MULTIPLIES)
         result = shape_unknown;
     /* If it fails, the key stays as it was. That only matters if other steps have grown it, or
      * will. */
@@ -291,13 +300,16 @@ static void apply(struct plan *plan, const struct step *step, const struct chang
     } else if (change->kind == CHANGE_UNKNOWN) {
         /* It is refused only on a key that is already at its budget. */
         shape_grow(&key->now, exactly(key->now.type != TYPE_OTHER), exactly(1), exactly(0));
+    } else if (change->flags & MAY_CREATE) {
+        shape_admits(&key->now, change->type);
     } else if (change_grows(change)) {
         grow(plan, key, step->statement, change);
     } else if (change->kind != CHANGE_NONE && shape_exists(&key->now) != ANSWER_NO &&
                shape_admits(&key->now, change->type)) {
         model_removal(plan, key, change);
     }
-    key->touched += max_i64((int64_t)change->item_args, change->kind != CHANGE_NONE);
+    key->touched += change->items ? max_i64(change->count, 1) : change->kind != CHANGE_NONE;
+    key->added += change->kind == CHANGE_PUSH ? change->count : 0;
 }
 
 /* With options, FLUSHDB and FLUSHALL may fail. */

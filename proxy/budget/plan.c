@@ -58,11 +58,11 @@ static void add_growth(struct plan *plan, struct plan_key *key, const struct rul
     key->demand.bytes = min_i64(key->demand.bytes + demand.bytes, UNBOUNDED);
     key->demand.payload += demand.payload;
 
-    if (key->judged || is_script || change_is_harmless(rule, change) ||
+    if (is_script || change_is_harmless(rule, change) ||
         !rule_enforces(plan->writer.keeper->budgets->policy, rule))
         return;
+    plan->judged_keys += !key->judged;
     key->judged = key->involved = true;
-    plan->judged_keys++;
     plan->wants_memory |= rule->max_bytes && change->type != TYPE_STRING;
 }
 
@@ -89,7 +89,8 @@ static void add_step(struct plan *plan, const struct step *step) {
 
 /* Whether a step's keys bear on each other. */
 static bool is_entangling(const struct change *change) {
-    return change->source_count > 0 || change->flags & IF_ALL_AGREE;
+    return change->source_count > 0 || change->flags & IF_ALL_AGREE ||
+           change->kind == CHANGE_SHRINK;
 }
 
 /* Goes over a step's keys. Returns whether any was involved; with `involve`, they all become so. */
@@ -131,17 +132,27 @@ static bool read_db(const struct plan *plan, struct span text, int *db) {
     return true;
 }
 
+static int swapped(const struct plan *plan, size_t step, int db) {
+    const struct statement *statement = plan->steps[step].statement;
+    int first = 0;
+    int second = 0;
+    if (statement->command->handling != HANDLE_SWAPDB ||
+        !read_db(plan, statement->argv[1], &first) || !read_db(plan, statement->argv[2], &second) ||
+        (db != first && db != second))
+        return db;
+    return db == first ? second : first;
+}
+
 /* The database whose keys `db` holds at step `before`, after the SWAPDB steps until then. */
 static int db_before_swaps(const struct plan *plan, size_t before, int db) {
-    for (size_t i = before; plan->swaps && i-- > 0;) {
-        const struct statement *statement = plan->steps[i].statement;
-        int first = 0;
-        int second = 0;
-        if (statement->command->handling == HANDLE_SWAPDB &&
-            read_db(plan, statement->argv[1], &first) &&
-            read_db(plan, statement->argv[2], &second) && (db == first || db == second))
-            db = db == first ? second : first;
-    }
+    for (size_t i = before; plan->swaps && i-- > 0;)
+        db = swapped(plan, i, db);
+    return db;
+}
+
+int plan_db_at_end(const struct plan *plan, int db) {
+    for (size_t i = 0; plan->swaps && i < plan->step_count; i++)
+        db = swapped(plan, i, db);
     return db;
 }
 
@@ -213,6 +224,7 @@ bool plan_claim(struct plan *plan, enum claim_kind kind) {
         key->ticket.rule = key->rule;
         key->size_read = key->memory_read = NOT_READ;
         key->trimmed = 0;
+        key->trim = TRIM_NONE;
         if (!ticket_claim(&plan->writer, &key->ticket, key->db, kind_for(plan, key, kind),
                           &key->demand, &hint)) {
             key->ticket.rule = NULL;
@@ -250,7 +262,7 @@ static struct findings findings_of(const struct plan_key *key, bool ran) {
     bool scripted = key->demand.growth >= UNBOUNDED;
     if (!ran)
         findings.growth = findings.bytes = 0;
-    if (key->trimmed > 0) {
+    if (ran && key->trim != TRIM_NONE) {
         findings.trimmed = key->trimmed;
         findings.bound = findings.size = key->size_after_cut;
         return findings;

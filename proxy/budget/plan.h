@@ -20,6 +20,8 @@ struct shape {
     struct range largest; /* of the elements that the plan brings */
 };
 
+enum judgement { JUDGED_FITS, JUDGED_UNSURE, JUDGED_EXCEEDS };
+
 struct member;
 
 struct plan_key {
@@ -43,14 +45,18 @@ struct plan_key {
     struct shape now;
     int64_t size_read;
     int64_t memory_read;
-    int64_t touched; /* elements that the plan has added, changed or removed so far */
-    bool replaced;   /* it no longer holds what Redis holds now */
-    bool emptied;    /* and it holds only the members listed */
-    bool thinned;    /* members may have gone unnamed */
-    int64_t cap;     /* of the last XADD, if that was approximate */
+    int64_t touched;  /* elements that the plan has added, changed or removed so far */
+    int64_t added;    /* those of them that were new */
+    int64_t taken[2]; /* those that were moved off its tail, and its head */
+    uint32_t thinnings;
+    bool replaced; /* it no longer holds what Redis holds now */
+    bool emptied;  /* and it holds only the members listed */
+    bool thinned;  /* members may have gone unnamed */
+    int64_t cap;   /* of the last XADD, if that was approximate */
     unsigned growth_flags;
     struct member *members;
     int64_t added_members; /* those that the plan has added, and that are sure to be there */
+    enum judgement judgement;
     enum trim_end trim;
     int64_t trimmed;
     int64_t size_after_cut;
@@ -97,6 +103,8 @@ struct plan *plan_new(const struct writer *writer, struct statement *const *stat
 void plan_reconsider(struct plan *plan);
 void plan_free(struct plan *plan);
 struct plan_key *plan_find(const struct plan *plan, int db, struct span name);
+/* Where the keys of a database are after the plan's SWAPDB steps. */
+int plan_db_at_end(const struct plan *plan, int db);
 int change_db(const struct step *step, const struct change *change);
 /* Claims all keys or none. */
 bool plan_claim(struct plan *plan, enum claim_kind kind);
@@ -104,8 +112,6 @@ bool plan_is_quiet(const struct plan *plan);
 bool plan_needs_no_facts(struct plan *plan);
 /* Any outcome but OUTCOME_REPLY and OUTCOME_IN_DOUBT says that nothing was written. */
 void plan_settle(struct plan *plan, enum outcome outcome);
-
-enum judgement { JUDGED_FITS, JUDGED_UNSURE, JUDGED_EXCEEDS };
 
 /* model.c. Follows the steps with what is known, and asks for what is not. */
 void model_run(struct plan *plan);
@@ -152,6 +158,10 @@ enum judgement plan_judge(struct plan *plan);
 /* rehearsal.c. Runs the steps on scratch copies of their keys, in a transaction that leaves nothing
  * behind. Returns the number of replies. */
 uint32_t rehearsal_write(struct plan *plan, struct text *out);
+/* A rehearsal must not copy a key that is far over its budget: that would stall Redis, and could
+ * make it evict. Such a key takes only what is shown not to grow it. True if the plan is refused.
+ */
+bool rehearsal_is_too_costly(struct plan *plan);
 /* Sets the judged keys' shapes from the replies. Returns the first error if it did not run. */
 struct span rehearsal_read(struct plan *plan, struct span replies);
 

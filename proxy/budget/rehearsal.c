@@ -46,7 +46,7 @@ static void add_step(struct script *script, const struct plan *plan, const struc
     for (size_t i = 0; i < count; i++) {
         struct change change;
         statement_change(statement, i, &change);
-        matters |= change.kind != CHANGE_NONE || change.items;
+        matters |= change.kind != CHANGE_NONE || change.items || change.flags & MAY_CREATE;
         mark_changed(plan, change_db(step, &change), statement, change.key, is_scratch);
         for (size_t j = 0; j < change.source_count; j++)
             mark_changed(plan, step->db, statement, &change.sources[j], is_scratch);
@@ -82,6 +82,27 @@ static bool needs_copy(const struct plan *plan, const struct plan_key *key) {
     return key->involved && key->changed &&
            (plan->step_count > 1 || key->is_source || key->ticket.kind != CHANGE_STORE ||
             key->ticket.flags & IF_MISSING);
+}
+
+bool rehearsal_is_too_costly(struct plan *plan) {
+    const int64_t cheap_elements = 10000;
+    const int64_t cheap_bytes = (int64_t)4 * 1024 * 1024;
+    for (const struct plan_key *key = plan->keys; key; key = key->hh.next) {
+        if (!key->judged || !needs_copy(plan, key) || key->judgement == JUDGED_FITS)
+            continue;
+        const struct rule *rule = key->rule;
+        bool is_string = key->first.type == TYPE_STRING;
+        int64_t bytes = is_string ? key->size_read : key->memory_read;
+        plan->culprit = key;
+        plan->excess = (struct excess){LIMIT_ELEMENTS, key->size_read + 1, key->size_read};
+        if (!is_string && rule->max_elements &&
+            key->size_read > max_i64(2 * rule->max_elements, cheap_elements))
+            return true;
+        plan->excess = (struct excess){is_string ? LIMIT_LENGTH : LIMIT_MEMORY, bytes + 1, bytes};
+        if (rule->max_bytes && bytes > max_i64(2 * rule->max_bytes, cheap_bytes))
+            return true;
+    }
+    return false;
 }
 
 static bool may_be(const struct plan_key *key, enum value_type type) {

@@ -32,7 +32,7 @@ static void cut_by_index(struct shape *shape, const struct change *change) {
 
 /* The plan's earlier steps may have moved that many elements into or out of what was counted. */
 static struct range around(const struct plan_key *key, int64_t found, bool at_least) {
-    return (struct range){max_i64(found - key->touched, 0),
+    return (struct range){max_i64(found - max_i64(key->touched - key->added, 0), 0),
                           at_least ? UNBOUNDED : found + key->touched};
 }
 

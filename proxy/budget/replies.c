@@ -55,11 +55,20 @@ const struct rule *reply_rule(const struct writer *writer, const struct statemen
     return find_rule(writer, statement, &key, &read);
 }
 
+static bool has_too_many(const struct rule *rule, struct extent extent) {
+    return rule->max_reply_elements && extent.elements > rule->max_reply_elements;
+}
+
+static bool exceeds(const struct rule *rule, struct extent extent) {
+    return has_too_many(rule, extent) ||
+           (rule->max_reply_bytes && extent.bytes > rule->max_reply_bytes);
+}
+
 /* Returns whether the read is refused; an observing rule only reports it. */
 static bool judge(const struct writer *writer, const struct rule *rule, struct span key,
                   const struct read *read, struct extent extent, struct text *out) {
-    bool too_many = rule->max_reply_elements && extent.elements > rule->max_reply_elements;
-    if (!too_many && (!rule->max_reply_bytes || extent.bytes <= rule->max_reply_bytes))
+    bool too_many = has_too_many(rule, extent);
+    if (!exceeds(rule, extent))
         return false;
     bool enforced = rule_enforces(writer->keeper->budgets->policy, rule);
     struct text why = {0};
@@ -133,9 +142,8 @@ static int64_t elements_read(struct gauge *gauge, const struct rule *rule, struc
                          &count);
     } else if (read->kind == READ_ENTRIES) {
         /* Redis cannot count a stream's range, but it can stop reading one. */
-        int64_t enough = rule->max_reply_elements ? rule->max_reply_elements
-                                                  : rule->max_reply_bytes / LEAST_WIRE_BYTES;
-        count = size <= enough
+        int64_t enough = rule->max_reply_elements;
+        count = enough == 0 || min_i64(size, read->most) <= enough
                     ? 0
                     : reply_open(FACT(facts, db, "XRANGE", key, read->bounds[0], read->bounds[1],
                                       SPAN("COUNT"), DIGITS(enough + 1)),
@@ -194,7 +202,7 @@ static bool gauge_statement(struct gauge *gauge, size_t index, struct text *refu
     for (size_t i = 0; i < (read.kind == READ_UNION ? keys.count : 1); i++) {
         key = statement->argv[key_position(&keys, i)];
         struct extent extent = extent_of(gauge, rule, key, &read);
-        if (extent.bytes > 0 && !is_cut_before(gauge, index, key) &&
+        if (exceeds(rule, extent) && !is_cut_before(gauge, index, key) &&
             judge(&gauge->writer, rule, key, &read, extent, refusal))
             return true;
     }

@@ -93,6 +93,9 @@ struct payload change_payload(const struct change *change) {
         payload.total += (int64_t)change->items[i].len;
         payload.largest = max_i64(payload.largest, (int64_t)change->items[i].len);
     }
+    /* Empty elements take memory too. */
+    if (change->kind == CHANGE_PUSH || change->kind == CHANGE_INSERT)
+        payload.total = max_i64(payload.total, change->count);
     return payload;
 }
 

@@ -101,6 +101,7 @@ static bool setbit(const struct statement *statement, struct change *change) {
 
 /* Returns the bytes that a field reaches to, or 0 if it is not valid. */
 static int64_t bit_field_end(struct span type, struct span position) {
+    type.len = strnlen(type.data, type.len);
     bool in_fields = span_starts(position, "#");
     int64_t widest = span_starts(type, "i") || span_starts(type, "I") ? 64 : 63;
     int64_t bits = 0;
@@ -242,6 +243,7 @@ static bool zincrby(const struct statement *statement, struct change *change) {
 
 static bool xadd(const struct statement *statement, struct change *change) {
     size_t at = 2;
+    bool has_limit = false;
     while (at < statement->argc) {
         struct span word = statement->argv[at];
         if (span_is(word, "maxlen") || span_is(word, "minid")) {
@@ -251,6 +253,10 @@ static bool xadd(const struct statement *statement, struct change *change) {
             change->flags |= IF_PRESENT;
             at++;
         } else if (span_is(word, "limit")) {
+            int64_t limit = 0;
+            has_limit |=
+                at + 1 < statement->argc && span_to_integer(statement->argv[at + 1], &limit);
+            change->flags |= has_limit ? 0 : IF_UNKNOWN;
             at += 2;
         } else if (span_is(word, "keepref") || span_is(word, "delref")) {
             at++;
@@ -261,6 +267,8 @@ static bool xadd(const struct statement *statement, struct change *change) {
             break;
         }
     }
+    if (has_limit && !(change->flags & APPROXIMATE))
+        change->flags |= IF_UNKNOWN;
     bool valid = take_items(statement, at + 1, 2, change);
     change->count = 1;
     if (!valid || span_is(statement->argv[at], "*"))
@@ -374,7 +382,7 @@ static bool with_store_option(const struct statement *statement, struct change *
         else if (span_is(argv[i], "by"))
             i++;
         else if (span_is(argv[i], "get") && ++i)
-            change->source_count = 0; /* each element may become several, of any size */
+            change->flags |= MULTIPLIES;
     }
     return change->key != change->sources;
 }
@@ -447,8 +455,9 @@ const struct effect growing_effects[] = {
     EFFECT("xadd", -5, PUSH, STREAM, 0, xadd),
     EFFECT("xsetid", -3, NONE, STREAM, 0, NULL),
     EFFECT("xidmprecord", -2, NONE, STREAM, 0, NULL),
-    {"xgroup", -2, CHANGE_NONE, TYPE_STREAM, 0, NULL, true}, /* where it has no subcommands */
-    {"xgroup|create", -5, CHANGE_NONE, TYPE_STREAM, 0, NULL, true},
+    {"xgroup", -2, CHANGE_NONE, TYPE_STREAM, MAY_CREATE, NULL,
+     true}, /* where it has no subcommands */
+    {"xgroup|create", -5, CHANGE_NONE, TYPE_STREAM, MAY_CREATE, NULL, true},
     {"xgroup|createconsumer", 5, CHANGE_NONE, TYPE_STREAM, 0, NULL, true},
 
     EFFECT("arset", -4, UNKNOWN, OTHER, 0, elements),

@@ -114,7 +114,7 @@ bool statement_read(const struct statement *statement, struct read *read) {
     const struct command *command = statement->command;
     const struct reading *reading = command->reading;
     bool is_script = !reading && command->keys[0].counted;
-    bool pages = strstr(command->name, "scan") || command->handling == HANDLE_BLOCKING;
+    bool pages = strstr(command->name, "scan");
     if (!(command->flags & COMMAND_READS) || is_script || pages ||
         (command->effect && find_word(statement, 2, "store")))
         return false;

@@ -40,6 +40,10 @@ static void source_is_ready(struct batch *batch) {
         job_relay(batch);
         return;
     }
+    if (job->dismissed) {
+        job_fail(job, OUTCOME_UNAVAILABLE);
+        return;
+    }
     job_unblock(job);
     batch_clear(batch);
     try_move(job);

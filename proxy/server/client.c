@@ -62,8 +62,8 @@ static void destroy(struct client *client) {
     free(client->sample_key);
     free(client->card.address);
     free(client->card.local_address);
-    for (size_t i = 0; i < CARD_TEXTS; i++)
-        free(client->card.texts[i]);
+    for (enum card_text text = 0; text < CARD_TEXTS; text++)
+        card_set_text(&client->card, text, SPAN(""));
     account_free(client, sizeof *client);
     if (worker->stop_by && !worker->clients)
         worker->loop.stopped = true;
@@ -90,10 +90,19 @@ void client_end(struct client *client) {
     client_wake(client);
 }
 
+/* Redis would still run the requests that it had read. */
+void client_lose_socket(struct client *client) {
+    client->muted = client->input_ended = true;
+    stream_set_reading(&client->stream, false);
+    outbox_clear(&client->out);
+    caller_set_congested(&client->caller, false);
+    client_wake(client);
+}
+
 static void flush(struct client *client) {
     size_t before = client->out.bytes;
     if (!stream_flush(&client->stream, &client->out)) {
-        client_close(client);
+        client_lose_socket(client);
         return;
     }
     if (client->out.bytes < before)
@@ -108,10 +117,16 @@ static bool is_idle(const struct client *client) {
     return client->pending == 0 && !client->busy && !caller_is_busy(&client->caller);
 }
 
-static bool is_finished(const struct client *client) {
+/* Redis may have served the command already, so its link is not just closed. */
+static void stop_blocking(struct client *client) {
     bool is_leaving = client->input_ended || client->state == CLIENT_ENDING;
-    if (is_leaving && client->job && client->job->blocks)
-        return true;
+    if (!is_leaving || !client->job || !client->job->blocks || client->job->dismissed)
+        return;
+    client->job->dismissed = true;
+    caller_stop_blocking(&client->caller);
+}
+
+static bool is_finished(const struct client *client) {
     if (client->state == CLIENT_ENDING)
         return client->pending == 0 && (client->out.bytes == 0 || listens(client));
     return client->input_ended && is_idle(client) && input_is_spent(client) &&
@@ -135,6 +150,8 @@ static void take_turn(struct task *task) {
         give_links_back(client);
         input_resume(client);
     }
+    if (client->state != CLIENT_CLOSED)
+        stop_blocking(client);
     if (client->state != CLIENT_CLOSED && !task->queued && is_finished(client)) {
         socket_discard_input(client->stream.fd);
         client_close(client);

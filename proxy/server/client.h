@@ -50,6 +50,7 @@ struct job {
     int64_t deadline;
     uint32_t preamble;
     bool blocks;
+    bool dismissed; /* its client is leaving */
     bool redirects; /* CLIENT TRACKING names a client that exists */
 };
 
@@ -97,6 +98,8 @@ struct client {
     bool awaits_drain;
 
     bool awaits_room;
+    bool ends_input; /* nothing follows the request being offered */
+    bool has_asked;  /* about a right, for that request */
     bool wants_scouts;
     bool was_refused; /* by a guard, so it may be flooding a full key */
     bool window_is_full;
@@ -161,6 +164,7 @@ static inline void client_wake(struct client *client) {
 void client_open(struct worker *worker, int fd, const struct socket_address *peer);
 void client_close(struct client *client);
 void client_end(struct client *client);
+void client_lose_socket(struct client *client);
 /* Runs the client again in a moment. */
 void client_wait(struct client *client);
 void client_stop_waiting(struct client *client);
@@ -218,6 +222,9 @@ void requests_drop_replies(struct client *client);
 struct job *job_start(struct client *client, const struct statement *statement);
 void job_answer(struct job *job, struct slice reply);
 void job_answer_text(struct job *job, struct text *reply);
+/* Requests that were pipelined behind a failed SELECT, MULTI or the like must not run without it.
+ */
+void end_after_failed_state(struct request *request, const struct statement *statement);
 void job_fail(struct job *job, enum outcome outcome);
 /* For `done` callbacks whose context is the job. */
 void job_conclude(void *job, enum outcome outcome, struct slice reply);
@@ -229,6 +236,7 @@ struct job *job_resume(struct batch *batch);
 void job_relay(struct batch *batch);
 /* Returns the answer if it is known. Otherwise the client is busy until it is. */
 enum answer client_right(struct client *client, enum right right, struct span key);
+void client_ask_right(struct client *client, enum right right, struct span key);
 void client_question_answered(void *client, enum outcome outcome);
 
 /* dispatch.c */
@@ -239,7 +247,7 @@ enum progress dispatch_later(struct client *client, enum outcome outcome);
 /* forward.c */
 struct route {
     uint16_t slot;
-    uint16_t flags;
+    uint32_t flags;
 };
 
 struct route route_of(const struct client *client, const struct statement *statement);
@@ -338,6 +346,8 @@ void subscription_finish(struct client *client, uint16_t node, struct span reply
 
 /* tracking.c */
 handler handle_tracking;
+/* Puts keycap's client id into an answer about REDIRECT. */
+void tracking_finish(const struct client *client, struct span reply, struct text *out);
 void tracking_stop(struct client *client);
 /* Writes the CLIENT CACHING that must precede a read, and returns how many commands that is. */
 uint32_t write_caching(const struct client *client, struct text *out);
@@ -345,7 +355,7 @@ uint32_t write_caching(const struct client *client, struct text *out);
 /* spread.c, merge.c, scan.c: commands that cover several nodes of a cluster. */
 void spread_send(struct request *request, const struct statement *statement);
 handler handle_every_primary, handle_scan, handle_randomkey;
-void job_send_to_primaries(struct job *job, uint16_t flags, struct slice request,
+void job_send_to_primaries(struct job *job, uint32_t flags, struct slice request,
                            void (*done)(struct batch *batch));
 /* A write that succeeded only in part is in doubt. */
 enum outcome merge_outcome(const struct batch *batch, bool writes);

@@ -127,6 +127,8 @@ enum progress handle_client(struct client *client, const struct statement *state
     struct text out = {0};
     if (!client_is_drained(client))
         return PROGRESS_HELD;
+    if (!card_has_room(statement))
+        return client_overloaded(client, "limits.memory");
     if (is(statement, "unblock"))
         return unblock(client, statement);
     /* Libraries send these as they connect. They need no right, and older servers lack them. */

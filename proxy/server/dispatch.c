@@ -22,7 +22,10 @@ static enum progress fail(struct client *client, const struct statement *stateme
     transaction_spoil(client);
     if (statement->command->handling == HANDLE_EXEC)
         transaction_end(client);
-    request_fail(request_new(client), outcome);
+    struct request *request = request_new(client);
+    if (!client->ends_input || client->backlog.bytes > 0)
+        end_after_failed_state(request, statement);
+    request_fail(request, outcome);
     return PROGRESS_TAKEN;
 }
 
@@ -66,6 +69,11 @@ static enum progress handle_by_slot_number(struct client *client,
     return forward_to(client, statement, (struct call){.slot = valid ? (uint16_t)slot : NO_SLOT});
 }
 
+static enum progress handle_server_wide(struct client *client, const struct statement *statement) {
+    return (statement->command->flags & COMMAND_ENDS_A_STALL ? handle_every_primary
+                                                             : forward)(client, statement);
+}
+
 static void swapped(struct batch *batch) {
     budgets_resume(CONTAINER_OF(batch, struct job, batch)->client->worker->server->budgets);
     job_relay(batch);
@@ -98,7 +106,7 @@ static const struct {
 } handlers[HANDLINGS] = {
     [HANDLE_FORWARD] = {forward, NULL},
     [HANDLE_SPREAD] = {forward, NULL},
-    [HANDLE_EVERY_PRIMARY] = {forward, handle_every_primary},
+    [HANDLE_EVERY_PRIMARY] = {handle_server_wide, handle_every_primary},
     [HANDLE_SCAN] = {forward, handle_scan},
     [HANDLE_RANDOMKEY] = {forward, handle_randomkey},
     [HANDLE_BY_SLOT_NUMBER] = {forward, handle_by_slot_number},
@@ -158,10 +166,12 @@ enum progress dispatch(struct client *client, const struct statement *statement)
     if ((handle == forward ? forward(client, statement) : handle(client, statement)) ==
         PROGRESS_HELD)
         return PROGRESS_HELD;
+    client->has_asked = false;
     if (handle != fail)
         client->waiting_since = 0;
     /* CLIENT CACHING lasts for one command, or one transaction. */
-    if (caching && !client->transaction)
+    bool is_still_to_be_sent = client->busy && !client->job;
+    if (caching && !client->transaction && !is_still_to_be_sent)
         client->caching = CACHING_UNSET;
     return PROGRESS_TAKEN;
 }

@@ -2,8 +2,8 @@
 #include "transaction.h"
 
 static void forgotten(struct call *call, enum outcome outcome, struct slice reply) {
-    (void)outcome;
     (void)reply;
+    call->caller->spoiled |= outcome != OUTCOME_REPLY;
     client_wake(client_of(call));
     account_free(call, sizeof *call);
 }
@@ -11,7 +11,7 @@ static void forgotten(struct call *call, enum outcome outcome, struct slice repl
 /* An empty transaction does what UNWATCH does, for a user that may not run that. */
 static void unwatch_links(struct client *client) {
     struct caller *caller = &client->caller;
-    bool may_multi = pool_right(caller->pool, RIGHT_MULTI) == ANSWER_YES;
+    bool may_multi = pool_last_right(caller->pool, RIGHT_MULTI) == ANSWER_YES;
     struct span request = may_multi ? SPAN("*1\r\n$5\r\nMULTI\r\n*1\r\n$4\r\nEXEC\r\n")
                                     : SPAN("*1\r\n$7\r\nUNWATCH\r\n");
     caller->spoiled |= !may_multi;
@@ -117,6 +117,10 @@ static void exec_finished(void *context, enum outcome outcome, struct slice repl
     }
     /* Whatever the verdict, an EXEC has run on the connection that watched. */
     client->watch = (struct watch){0};
+    if (!transaction->needs_finishing) {
+        job_answer(job, replies);
+        return;
+    }
     struct span last = reply_last(replies.bytes);
     text_append(&out, (struct span){replies.bytes.data, replies.bytes.len - last.len});
     finish_items(client, transaction, last, &out);

@@ -68,8 +68,9 @@ static void measured_after_all(void *context, enum outcome outcome, struct slice
 /* Redis denied a guard. If later requests have run, the write can no longer take its place. */
 static void fall_back(struct request *request, enum settlement settlement) {
     struct client *client = client_of(&request->call);
-    request->statement =
-        guard_unwrap(client->worker->router->topology.commands, request->call.request.bytes);
+    request->statement = guard_unwrap(client->worker->router->topology.commands,
+                                      reply_last(request->call.request.bytes));
+    request->call.replies = 1;
     if (settlement == SETTLED_DENIED) {
         request->call.flags = CALL_WRITES;
         request_send(request, request->statement->request);
@@ -92,6 +93,8 @@ __attribute__((noinline)) static void conclude(struct request *request, enum out
     request_prefetch_later(request, sizeof *request);
     if (request->next && request->next->ticket.rule)
         ledger_prefetch(&request->next->ticket.claim);
+    for (; request->skipped_replies > 0; request->skipped_replies--)
+        reply_take(&reply.bytes);
     if (ticket_is_issued(&request->ticket))
         settlement = budget_settle(&client->writer, &request->ticket, outcome, &reply, &rewritten);
     if (request->flags & REQUEST_TOO_BIG) {
@@ -104,8 +107,7 @@ __attribute__((noinline)) static void conclude(struct request *request, enum out
     } else if (settlement != SETTLED) {
         fall_back(request, settlement);
     } else {
-        for (; request->skipped_replies > 0; request->skipped_replies--)
-            reply_take(&reply.bytes);
+
         client->was_refused |= rewritten.block && span_starts(reply.bytes, "-BIGKEY");
         request_answer_gauged(request, reply);
     }
@@ -169,8 +171,12 @@ static void send_with_caching(struct request *request, const struct statement *s
     struct text both = {0};
     request->skipped_replies = write_caching(client_of(&request->call), &both);
     request->call.replies += request->skipped_replies;
-    request->call.flags &= (uint16_t)~CALL_IN_PIECES;
+    request->call.flags &= ~(uint32_t)CALL_IN_PIECES;
+    size_t prefix = text_slice(&both).bytes.len;
     text_append(&both, statement->request.bytes);
+    if (request->ticket.rule)
+        request->ticket.key.data =
+            both.block->data + prefix + (request->ticket.key.data - statement->request.bytes.data);
     request_send(request, text_slice(&both));
     text_release(&both);
 }
@@ -182,10 +188,17 @@ static inline void send_statement(struct request *request, const struct statemen
     request->call.flags = route.flags | (ticket_is_issued(&request->ticket) ? 0 : CALL_IN_PIECES);
     if (route.slot == MANY_SLOTS)
         spread_send(request, statement);
-    else if (client_of(&request->call)->caching && !request->ticket.rule)
+    else if (client_of(&request->call)->caching)
         send_with_caching(request, statement);
     else
         request_send(request, statement->request);
+}
+
+static void send_judged(struct request *request) {
+    struct client *client = client_of(&request->call);
+    if (request->statement->command->flags & COMMAND_GROWS)
+        budget_note_growth(&client->writer, request->statement);
+    send_statement(request, request->statement, route_of(client, request->statement));
 }
 
 /* An empty verdict lets the request go on its ordinary way. */
@@ -199,7 +212,8 @@ static void judged(void *context, enum outcome outcome, struct slice verdict) {
     else if (verdict.bytes.len > 0)
         request_answer(request, verdict);
     else
-        send_statement(request, request->statement, route_of(client, request->statement));
+        send_judged(request);
+    client->caching = CACHING_UNSET;
 }
 
 static enum progress measure(struct client *client, const struct statement *statement,

@@ -34,7 +34,7 @@ static bool has_headroom(const struct client *client) {
  * must be seen to leave. Any other is held back by its socket. */
 bool input_may_read(const struct client *client) {
     if (client->state != CLIENT_OPEN || client->input_ended || client->awaits_room)
-        return false;
+        return client->state == CLIENT_ENDING && !client->input_ended;
     if (needs_bytes(client) && client->backlog.bytes == 0)
         return account_total() <= account_limit() || client->in.block;
     bool must = client->stream.blocked || (client->job && client->job->blocks);
@@ -96,7 +96,9 @@ static inline enum progress offer(struct client *client, const struct frame *fra
         {frame->bytes, NULL}};
     if (frame->bytes.data == input.bytes.data)
         statement.request.block = input.block;
-    if (is_tight && !has_headroom(client) && frame->length < SMALL_REQUEST)
+    client->ends_input = frame->length == input.bytes.len;
+    if (is_tight && client->failure == OUTCOME_REPLY && !has_headroom(client) &&
+        frame->length < SMALL_REQUEST)
         return dispatch_later(client, OUTCOME_NO_ROOM);
     return dispatch(client, &statement);
 }
@@ -146,7 +148,7 @@ static struct span process(struct client *client, struct slice input) {
 static ssize_t read_socket(struct client *client, struct iovec space) {
     ssize_t len = stream_read(&client->stream, space);
     if (len == STREAM_ERROR) {
-        client_close(client);
+        client_lose_socket(client);
     } else if (len == 0) {
         client->input_ended = true;
         stream_set_reading(&client->stream, false);
@@ -237,7 +239,7 @@ static void after_input(struct client *client) {
 static void add_to_backlog(struct client *client) {
     char *scratch = client->worker->loop.scratch;
     ssize_t len = read_socket(client, (struct iovec){scratch, LOOP_SCRATCH_SIZE});
-    if (len > 0)
+    if (len > 0 && client->state == CLIENT_OPEN)
         outbox_add(&client->backlog, slice_borrow((struct span){scratch, (size_t)len}));
 }
 
@@ -248,7 +250,7 @@ void input_on_readable(struct client *client) {
             client->worker->server->room_wanted_at = client_now(client);
             client_wait(client);
         }
-    } else if (needs_bytes(client) && client->backlog.bytes == 0) {
+    } else if (client->state == CLIENT_OPEN && needs_bytes(client) && client->backlog.bytes == 0) {
         fill_and_process(client);
         after_input(client);
     } else {

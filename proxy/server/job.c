@@ -38,7 +38,21 @@ void job_answer_text(struct job *job, struct text *reply) {
     request_answer_text(job_end(job), reply);
 }
 
+void end_after_failed_state(struct request *request, const struct statement *statement) {
+    enum handling handling = statement->command->handling;
+    if ((handling >= HANDLE_AUTH && handling <= HANDLE_SELECT) || handling == HANDLE_TRACKING ||
+        handling == HANDLE_MULTI || handling == HANDLE_WATCH) {
+        request->flags |= REQUEST_LAST;
+        client_end(client_of(&request->call));
+    }
+}
+
 void job_fail(struct job *job, enum outcome outcome) {
+    struct client *client = job->client;
+    if (job->dismissed)
+        outcome = OUTCOME_LOGGED_OUT;
+    else if (!input_is_spent(client))
+        end_after_failed_state(job->request, job->statement);
     request_fail(job_end(job), outcome);
 }
 
@@ -76,11 +90,14 @@ void client_question_answered(void *context, enum outcome outcome) {
     client_wake(client);
 }
 
+void client_ask_right(struct client *client, enum right right, struct span key) {
+    client->busy = client->has_asked = true;
+    rights_ask(&client->caller, right, key, client_question_answered, client);
+}
+
 enum answer client_right(struct client *client, enum right right, struct span key) {
     enum answer answer = pool_right(client->caller.pool, right);
-    if (answer == ANSWER_UNKNOWN) {
-        client->busy = true;
-        rights_ask(&client->caller, right, key, client_question_answered, client);
-    }
+    if (answer == ANSWER_UNKNOWN)
+        client_ask_right(client, right, key);
     return answer;
 }

@@ -14,6 +14,7 @@ bool is_local(const struct client *client, const struct statement *statement) {
     case HANDLE_HELLO:
     case HANDLE_SELECT:
     case HANDLE_SUBSCRIPTION:
+    case HANDLE_TRACKING:
         return true;
     default:
         return false;
@@ -56,6 +57,8 @@ void local_finish(struct client *client, const struct statement *statement, stru
         text_append(out, SPAN("+OK\r\n"));
     else if (handling == HANDLE_CLUSTER_VIEW)
         cluster_view_finish(client, statement, reply, out);
+    else if (handling == HANDLE_TRACKING)
+        tracking_finish(client, reply, out);
     else if (handling == HANDLE_INFO)
         info_finish(client, statement, &reply, 1, out);
     else if (handling == HANDLE_CHANNEL_LIST && !reply_is_error(reply))

@@ -190,12 +190,15 @@ enum progress handle_identity(struct client *client, const struct statement *sta
     if (!fits_login_link(statement))
         return client_refuse(client, "ERR too many or too long arguments for '%s'",
                              statement->command->name);
+    if (!card_has_room(statement))
+        return client_overloaded(client, "limits.memory");
     if (client_has_link_state(client)) {
         struct job *job = job_start(client, statement);
         if (!job_send_on_own_links(job, statement->request, own_links_answered))
             job_fail(job, OUTCOME_LOGGED_OUT);
         return PROGRESS_TAKEN;
     }
+    caller_use_shared_links(&client->caller);
     /* A new login must work even if the old one no longer does. */
     return run_on_login_link(client, statement, client->logged_in && !carries_password(statement));
 }

@@ -202,10 +202,12 @@ bool write_failure(struct client *client, enum outcome outcome, struct text *out
                         : "other writers kept its keys from being measured within backend.timeout");
         return true;
     }
-    if (outcome == OUTCOME_LOGGED_OUT || closes_on_failure(client))
+    if (outcome == OUTCOME_LOGGED_OUT)
         return false;
     bool in_doubt = outcome == OUTCOME_IN_DOUBT;
     stat_add(stats, in_doubt ? STAT_ERRORS_INDOUBT : STAT_ERRORS_UNAVAILABLE, 1);
+    if (closes_on_failure(client))
+        return false;
     write_error(out, in_doubt ? "INDOUBT the write was sent, and whether it took effect is unknown"
                               : "UNAVAILABLE no backend answered in time; nothing was changed");
     return true;

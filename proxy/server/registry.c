@@ -22,12 +22,25 @@ void registry_remove(struct server *server, struct card *card) {
     pthread_mutex_unlock(&server->registry_lock);
 }
 
+bool card_has_room(const struct statement *statement) {
+    const size_t always_fits = 256;
+    return statement->request.bytes.len <= always_fits ||
+           account_has_room(statement->request.bytes.len);
+}
+
 void card_set_text(struct card *card, enum card_text which, struct span text) {
-    char *copy = text.len > 0 ? mem_copy(text.data, text.len) : NULL;
+    char *old = card->texts[which];
+    char *copy = NULL;
+    text.len = strnlen(text.data, text.len);
+    if (text.len == 0 && !old)
+        return;
+    if (text.len > 0)
+        copy = memcpy(account_zalloc(text.len + 1), text.data, text.len);
     pthread_mutex_lock(&card->worker->server->registry_lock);
-    free(card->texts[which]);
     card->texts[which] = copy;
     pthread_mutex_unlock(&card->worker->server->registry_lock);
+    if (old)
+        account_free(old, strlen(old) + 1);
 }
 
 struct card *registry_find(struct server *server, int64_t id) {

@@ -43,6 +43,8 @@ static inline void card_set(struct card *card, enum card_number which, int64_t v
 
 void registry_add(struct server *server, struct card *card);
 void registry_remove(struct server *server, struct card *card);
+/* Whether there is memory for the texts that a request may put on a card. */
+bool card_has_room(const struct statement *statement);
 /* An empty text removes it. */
 void card_set_text(struct card *card, enum card_text which, struct span text);
 /* Needs the lock. NULL if there is no such client. */

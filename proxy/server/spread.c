@@ -136,7 +136,7 @@ void spread_send(struct request *request, const struct statement *statement) {
     text_release(&part);
 }
 
-void job_send_to_primaries(struct job *job, uint16_t flags, struct slice request,
+void job_send_to_primaries(struct job *job, uint32_t flags, struct slice request,
                            void (*done)(struct batch *batch)) {
     const struct topology *topology = &job->client->worker->router->topology;
     for (size_t i = 0; i < topology->primary_count; i++)
@@ -159,9 +159,11 @@ static void primaries_answered(struct batch *batch) {
 }
 
 enum progress handle_every_primary(struct client *client, const struct statement *statement) {
-    uint16_t flags = route_of(client, statement).flags;
+    uint32_t flags = route_of(client, statement).flags;
     if (!client_is_drained(client) || !choose_links(client, statement->request.bytes.len))
         return PROGRESS_HELD;
+    if (statement->command->flags & COMMAND_ENDS_A_STALL)
+        client_use_own_links(client);
     if (flags & CALL_WRITES)
         client->written_nodes = UINT64_MAX;
     job_send_to_primaries(job_start(client, statement), flags, statement->request,

@@ -171,6 +171,13 @@ static void switch_tracking(struct job *job) {
                    slice_borrow(SPAN("*1\r\n$5\r\nHELLO\r\n")));
 }
 
+void tracking_finish(const struct client *client, struct span reply, struct text *out) {
+    if (span_starts(reply, ":"))
+        write_header(out, ':', client->card.redirect);
+    else
+        write_with_number(out, reply, "redirect", client->card.redirect);
+}
+
 static void inquiry_answered(struct batch *batch) {
     struct job *job = job_resume(batch);
     struct text out = {0};
@@ -179,10 +186,7 @@ static void inquiry_answered(struct batch *batch) {
     struct client *client = job->client;
     struct span replies = batch_reply(batch, 0);
     struct span reply = reply_take(&replies);
-    if (span_starts(reply, ":"))
-        write_header(&out, ':', client->card.redirect);
-    else
-        write_with_number(&out, reply, "redirect", client->card.redirect);
+    tracking_finish(client, reply, &out);
     if (span_starts(reply, "+"))
         client->caching = span_is(job->statement->argv[2], "yes") ? CACHING_YES : CACHING_NO;
     job_answer_text(job, &out);

@@ -106,7 +106,7 @@ bool transaction_catch_up(struct client *client) {
     WRITE_COMMAND(&block, SPAN("MULTI"));
     for (; transaction->answered < transaction->count; transaction->answered++)
         text_append(&block, transaction->statements[transaction->answered]->request.bytes);
-    if (pool_right(client->caller.pool, RIGHT_DISCARD) == ANSWER_YES) {
+    if (pool_last_right(client->caller.pool, RIGHT_DISCARD) == ANSWER_YES) {
         WRITE_COMMAND(&block, SPAN("DISCARD"));
     } else {
         /* A command that cannot be queued makes EXEC discard the rest. */
@@ -138,6 +138,11 @@ enum progress handle_multi(struct client *client, const struct statement *statem
         return transaction_catch_up(client)
                    ? client_refuse(client, "ERR MULTI calls can not be nested")
                    : PROGRESS_HELD;
+    /* A client that waits for this reply must not go on if the right has just been taken away. */
+    if (client->ends_input && !client->has_asked) {
+        client_ask_right(client, RIGHT_MULTI, SPAN(""));
+        return PROGRESS_HELD;
+    }
     enum answer answer = client_right(client, RIGHT_MULTI, SPAN(""));
     if (answer != ANSWER_YES)
         return answer == ANSWER_NO ? run_on_login_link(client, statement, true) : PROGRESS_HELD;
@@ -226,7 +231,9 @@ enum progress transaction_queue(struct client *client, const struct statement *s
     }
     if (route.slot == MANY_SLOTS)
         return answer_unqueued(client, SPAN(CROSSSLOT_ERROR));
-    if (handling >= HANDLE_MONITOR && !(statement->command->flags & COMMAND_NO_MULTI))
+    bool is_refused = handling == HANDLE_MONITOR || handling == HANDLE_UNSUPPORTED ||
+                      command_is(statement->command, "client|tracking");
+    if (is_refused && !(statement->command->flags & COMMAND_NO_MULTI))
         return answer_unqueued(client, SPAN("-ERR Command not allowed inside a transaction\r\n"));
     if (covers_every_node(client, statement) ||
         (route.slot != NO_SLOT && transaction->route.slot != NO_SLOT &&
