@@ -185,8 +185,7 @@ static void add_presence(struct control *control, struct node *node) {
     LL_PREPEND(control->presences, presence);
 }
 
-static void remove_presence(struct control *control, struct presence *presence) {
-    LL_DELETE(control->presences, presence);
+static void free_presence(struct presence *presence) {
     presence->node->announced_at = INT64_MAX;
     presence->node->failing_since = 0;
     caller_destroy(&presence->probe.caller);
@@ -214,13 +213,17 @@ void presence_step(struct control *control) {
     bool active = topology->mode >= MODE_SINGLE && !control->stopping;
     for (size_t i = 0; active && i < topology->primary_count; i++)
         add_presence(control, control->directory.nodes[topology->primaries[i]]);
-    struct presence *presence = NULL;
-    struct presence *next = NULL;
-    LL_FOREACH_SAFE (control->presences, presence, next) {
-        if (active && topology_has_primary(topology, presence->node->id))
+    for (struct presence **at = &control->presences; *at;) {
+        struct presence *presence = *at;
+        bool wanted = active && topology_has_primary(topology, presence->node->id);
+        if (wanted)
             attend(control, presence);
-        else if (!presence->probe.busy)
-            remove_presence(control, presence);
+        if (wanted || presence->probe.busy) {
+            at = &presence->next;
+        } else {
+            *at = presence->next;
+            free_presence(presence);
+        }
     }
     summarise(control);
     if (active)

@@ -11,8 +11,10 @@
 -- A memory that it did not read itself comes back as -2 minus that figure.
 -- luacheck: read globals SIZE FIRST MEMBER STRIDE SKIP MEMORY_LIMIT TRIM CUT_TO STEP EXACT SAMPLES
 local run, key, adds = redis.pcall, KEYS[1], ARGV[2] + 0
-local size, used, more = run(SIZE, key), -1, 0
-if type(size) == "table" then return {size.err:find("^WRONG") and run(unpack(ARGV, FIRST)) or size} end
+local size, used, more = run(SIZE, key), -1, 0 -- luacheck: ignore 311 (kept by some variants)
+if type(size) == "table" then
+    return {size.err:find("^WRONG") and run(unpack(ARGV, FIRST)) or size}
+end
 local over = size + adds > ARGV[1] + 0
 -- if MEMORY_LIMIT
 more = ARGV[4] + 0
@@ -33,7 +35,8 @@ if over then
             more = more - #ARGV[i + 1]
             -- end
             -- if REPLACES_VALUE
-            more = more - (seen[name] and #ARGV[has + 1] or tonumber(run("HSTRLEN", key, name)) or 0)
+            more = more -
+                (seen[name] and #ARGV[has + 1] or tonumber(run("HSTRLEN", key, name)) or 0)
             -- end
             -- end
         end
@@ -43,7 +46,7 @@ end
 -- end
 over = adds > 0 and size + adds > ARGV[1] + 0
 -- if TRIM
-local keep = math.max(ARGV[CUT_TO] + 0, size - STEP)
+local keep = math.max(ARGV[CUT_TO] + 0, size - STEP) -- luacheck: ignore 211 (TRIM uses it)
 if over and redis.acl_check_cmd and not redis.acl_check_cmd(TRIM) then return {{err = "NOPERM"}} end
 over = false
 -- end
@@ -52,7 +55,8 @@ used = 0
 if size > 0 then
     -- A recent reading can only refuse, and only a user who could have taken it.
     used = -2 - ARGV[5]
-    if not over and (used == -1 or size < ARGV[6] + 0 or more > 0 and more - 2 - used <= MEMORY_LIMIT) then
+    if not over and
+        (used == -1 or size < ARGV[6] + 0 or more > 0 and more - 2 - used <= MEMORY_LIMIT) then
         used = run("MEMORY", "USAGE", key, "samples", size > EXACT and SAMPLES or 0)
         if type(used) == "table" then return {used} end
     end
@@ -73,7 +77,9 @@ if over then return {false, size, adds, used, more} end
 local done = {run(unpack(ARGV, FIRST)), size}
 -- if COUNTER
 -- Lua rounds integers from 2^53 on, so those go back as text.
-if type(done[1]) == "number" and math.abs(done[1]) >= 2 ^ 53 then done[1] = run("HGET", key, ARGV[FIRST + 2]) end
+if type(done[1]) == "number" and math.abs(done[1]) >= 2 ^ 53 then
+    done[1] = run("HGET", key, ARGV[FIRST + 2])
+end
 -- end
 -- if MEMORY_LIMIT
 done[3] = used

@@ -346,11 +346,9 @@ static void decide(struct measure *measure) {
     }
     if (judgement == JUDGED_FITS)
         commit(measure);
-    else if (judgement == JUDGED_EXCEEDS)
-        refuse_unless_denied(measure);
-    else if (plan->facts.denied)
+    else if (judgement == JUDGED_UNSURE && plan->facts.denied)
         refuse_for_right(measure, fact_key(plan->facts.denied), fact_command(plan->facts.denied));
-    else if (rehearsal_is_too_costly(plan))
+    else if (judgement == JUDGED_EXCEEDS || rehearsal_is_too_costly(plan))
         refuse_unless_denied(measure);
     else
         rehearse(measure);

@@ -194,7 +194,7 @@ static bool is_cut_before(const struct gauge *gauge, size_t index, struct span k
 static bool gauge_statement(struct gauge *gauge, size_t index, struct text *refusal) {
     const struct statement *statement = gauge->statements[index];
     struct span key;
-    struct read read;
+    struct read read = {0};
     if (!reply_needs_gauging(&gauge->writer, statement))
         return false;
     const struct rule *rule = find_rule(&gauge->writer, statement, &key, &read);

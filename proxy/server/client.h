@@ -143,9 +143,10 @@ static inline struct client *client_of(const struct call *call) {
 static inline void request_prefetch_later(const struct request *request, size_t bytes) {
     const size_t distance = 8 * sizeof *request;
     const size_t cache_line = 64;
-    for (size_t at = 0; at <= bytes; at += cache_line)
-        __builtin_prefetch((const void *)((uintptr_t)request + distance + at),
-                           1); // NOLINT(performance-no-int-to-ptr)
+    for (size_t at = 0; at <= bytes; at += cache_line) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the slab */
+        __builtin_prefetch((const void *)((uintptr_t)request + distance + at), 1);
+    }
 }
 
 static inline int client_protocol(const struct client *client) {
@@ -237,7 +238,7 @@ void job_relay(struct batch *batch);
 /* Returns the answer if it is known. Otherwise the client is busy until it is. */
 enum answer client_right(struct client *client, enum right right, struct span key);
 void client_ask_right(struct client *client, enum right right, struct span key);
-void client_question_answered(void *client, enum outcome outcome);
+void client_question_answered(void *context, enum outcome outcome);
 
 /* dispatch.c */
 enum progress dispatch(struct client *client, const struct statement *statement);
