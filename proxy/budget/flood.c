@@ -62,7 +62,9 @@ enum flood_verdict flood_judge(struct flood *flood, const struct statement *stat
     const struct policy *policy = writer->keeper->budgets->policy;
     int db = db_of(writer->caller);
     struct change change;
-    if (!(statement->command->flags & COMMAND_GROWS) || statement_change_count(statement) != 1)
+    /* A read does not show whether a named user may run the write, but the guard does. */
+    if (!(statement->command->flags & COMMAND_GROWS) || statement_change_count(statement) != 1 ||
+        is_named_user(writer))
         return FLOOD_PASSES;
     statement_change(statement, 0, &change);
     const struct rule *rule = policy_match(policy, change.key->data, change.key->len);

@@ -20,6 +20,8 @@ enum {
     /* MEMORY USAGE takes longer the more elements a key has. */
     CHEAP_TO_MEASURE = 256,
     CHEAP_MEASUREMENTS = 8,
+    DOUBLING_BYTES = 20, /* for each element, at most */
+    VALKEY_BUCKET = 7,
 };
 
 struct ledger_entry {
@@ -139,15 +141,37 @@ static bool has_fresh_memory(const struct ledger_entry *entry, int64_t now) {
     return entry->memory != NOT_READ && now - entry->measured_at < READING_LIFETIME_MS;
 }
 
+static bool doubles_between(int64_t capacity, int64_t least, int64_t most) {
+    while (capacity < least)
+        capacity *= 2;
+    return capacity <= most;
+}
+
+/* A table that doubles can use up the whole tolerance in one write, so the next must be measured.
+ * Redis doubles one at a power of two, and Valkey at seven times that. */
+static bool may_have_leapt(const struct ledger_entry *entry, const struct claim_terms *terms,
+                           int64_t growth, int64_t wanted) {
+    int64_t most = entry->size + entry->pending + growth;
+    /* Other processes write unseen: allow for a tenth of the budget. */
+    if (terms->processes > 1 && entry->memory > 0)
+        most += terms->memory_limit / 10 / (entry->memory / (entry->memory_size + 1) + 1);
+    return terms->has_table &&
+           entry->memory + wanted + most * DOUBLING_BYTES > terms->memory_limit &&
+           (doubles_between(1, entry->memory_size, most) ||
+            doubles_between(VALKEY_BUCKET, entry->memory_size, most));
+}
+
 /* All processes together may write a twentieth of the budget between measurements. A lone one may
  * use a quarter of the headroom, which leaves room for a change of encoding. */
 static bool memory_is_covered(const struct ledger_entry *entry, const struct claim_terms *terms,
-                              int64_t bytes) {
+                              const struct claim *claim) {
     int64_t headroom = terms->memory_limit - entry->memory;
     if (!has_fresh_memory(entry, terms->now) || terms->payload > headroom)
         return false;
     int64_t unmeasured = (int64_t)(entry->grown_bytes - entry->measured_bytes);
-    int64_t wanted = unmeasured + entry->pending_bytes + bytes;
+    int64_t wanted = unmeasured + entry->pending_bytes + claim->bytes;
+    if (may_have_leapt(entry, terms, claim->growth, wanted))
+        return false;
     if (terms->processes == 1 && wanted <= headroom / 4)
         return true;
     return wanted < UNBOUNDED && wanted * 20 * terms->processes <= terms->memory_limit;
@@ -173,7 +197,7 @@ static bool decide(struct ledger_bucket *bucket, struct ledger_entry *entry,
     int64_t bound = entry->size + entry->pending + claim->growth;
     bool fits = terms->size_limit == 0 ? claim->growth < UNBOUNDED
                                        : bound <= terms->size_limit && bound < UNBOUNDED;
-    bool covered = terms->memory_limit == 0 || memory_is_covered(entry, terms, claim->bytes);
+    bool covered = terms->memory_limit == 0 || memory_is_covered(entry, terms, claim);
     if (claim->kind == CLAIM_CREDIT) {
         if (fits && covered && may_credit(bucket, entry, terms, claim->growth))
             return true;

@@ -26,8 +26,9 @@ struct claim_terms {
     int processes; /* 1 only under a lease */
     bool may_wait_for_memory;
     bool trims;
-    bool scouting; /* it is wanted only if the key is unread and idle */
-    bool passing;  /* a key without an entry gets none */
+    bool has_table; /* the key is a hash table, which doubles as it grows */
+    bool scouting;  /* it is wanted only if the key is unread and idle */
+    bool passing;   /* a key without an entry gets none */
 };
 
 /* What the ledger knows that spares Redis a measurement. */

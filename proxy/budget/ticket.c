@@ -60,6 +60,10 @@ bool is_announced(const struct bookkeeper *keeper, struct span key) {
     return router->directory->nodes[node]->announced_at <= now || router_has_given_up(router, node);
 }
 
+static bool type_has_table(enum value_type type) {
+    return type == TYPE_SET || type == TYPE_HASH || type == TYPE_ZSET;
+}
+
 bool ticket_claim(const struct writer *writer, struct ticket *ticket, int db, enum claim_kind kind,
                   const struct demand *demand, struct memory_hint *hint) {
     struct bookkeeper *keeper = writer->keeper;
@@ -71,6 +75,7 @@ bool ticket_claim(const struct writer *writer, struct ticket *ticket, int db, en
                                 .memory_limit = is_string ? 0 : rule->max_bytes,
                                 .payload = demand->payload,
                                 .trims = rule_trims(rule, ticket->type),
+                                .has_table = type_has_table(ticket->type),
                                 .scouting = demand->scouting,
                                 .may_wait_for_memory = kind == CLAIM_CREDIT,
                                 .passing = is_string && ticket->kind <= CHANGE_REWRITE &&

@@ -12,6 +12,8 @@ struct write_case {
     const char *refused; /* Ends in BIGKEY and changes nothing, though the oracle carries it out. */
 };
 
+#define ATOMIC(commands) "MULTI; " commands "; EXEC"
+
 /* A table is run once for each route that is named, since each leads keycap to another check. */
 enum case_option {
     UNKNOWN_KEY = 1 << 0, /* The setup goes round keycap, as in all but the next. */

@@ -102,13 +102,6 @@ SCENARIO(budget_growth, a_hyperloglog_is_held_to_its_length) {
     EXPECT(rig.direct, ":2", "DBSIZE");
 }
 
-static struct rig rig_that_knows(const char *command, const char *rules) {
-    struct rig rig = rig_with_rules(rules);
-    if (!server_has_command(rig.redis, command))
-        cr_skip_test("this server has no %s", command);
-    return rig;
-}
-
 SCENARIO(budget_growth, hsetex_counts_new_fields) {
     static const struct write_case cases[] = {
         {"HSET @ a 1 b 1", "HSETEX @ FIELDS 2 a 2 c 1", "HSETEX @ EX 100 FIELDS 1 d 1"},
@@ -166,4 +159,15 @@ SCENARIO(budget_growth, one_element_field_or_value_has_a_limit_of_its_own) {
         {"", "MULTI; RPUSH @ 1234; EXEC", "MULTI; SET & x; RPUSH @ 12345; EXEC"},
     };
     RUN_CASES(rig_with_rules(RULE("max_element_bytes: 4")), USUAL_ROUTES, cases);
+}
+
+/* Redis reads an option only up to a NUL, and takes a number of any length. */
+SCENARIO(budget_growth, odd_spellings_that_redis_accepts_are_counted) {
+    const struct write_case cases[] = {
+        {"ZADD @ 1 a 2 b", "ZADD @ \"ch\\x00\" 3 c", "ZADD @ \"ch\\x00x\" 4 d"},
+        {"RPUSH & 1 2 3 4", "", "SORT & \"store\\x00\" @"},
+        {"RPUSH @ a b c", "", "LINSERT @ \"before\\x00\" a d"},
+        {"ZADD @ 1 a 2 b 3 c", "", text("ZADD @ 0.%s d", filler('1', 6000))},
+    };
+    RUN_CASES(rig_with_rules(RULE("max_elements: 3")), USUAL_ROUTES, cases);
 }

@@ -131,6 +131,8 @@ SCENARIO(budget_memory, longer_values_and_arriving_keys_count) {
         {text("HSET &a f %s; HSET &b f %s", small, big), "RENAME &a @", "RENAME &b @"},
         {"", text("MULTI; HSET @ f %s g v; HDEL @ f; EXEC", big),
          text("MULTI; HDEL @ g; HSET @ f %s; EXEC", big)},
+        {text("HSET @ f %.12000s", big), text("HSET @ f x f %.12000s", big),
+         text("HSET @ f x f x f x f %.12000s g %.12000s", big, big)},
     };
     RUN_CASES(rig_with_rules(RULE("max_bytes: 16KiB")), USUAL_ROUTES, cases);
 }
@@ -144,6 +146,9 @@ SCENARIO(budget_memory, a_key_that_is_over_takes_what_does_not_grow_it) {
         {text("SADD @ %s a", big), "SADD @ a", "SADD @ b"},
         {text("ZADD @ 1 %s 2 a", big), "ZADD @ 3 a; ZINCRBY @ 1 a", "ZADD @ 1 b"},
         {text("RPUSH @ %s a b", big), "LSET @ 1 z; RPOP @", text("RPUSH @ %s", big + 30000)},
+        {text("RPUSH @ %s", big), "", text(ATOMIC("APPEND @ x; RPUSH @ %s"), big + 30000)},
+        {text("HSET @ big %s", big), ATOMIC("HSET @ big '' new hello"), ""},
+        {text("RPUSH @ %s a", big), ATOMIC("LSET @ 0 ''; RPUSH @ b"), ""},
     };
     RUN_CASES(rig_with_rules(RULE("max_bytes: 16KiB")), EXISTING_KEY_ROUTES, cases);
 }
@@ -155,6 +160,47 @@ SCENARIO(budget_memory, a_key_that_has_shrunk_takes_writes_within_a_second) {
     EXPECT(rig.direct, ":0", "HSET k:a big v");
     sleep_ms(READING_EXPIRED_MS);
     EXPECT(rig.client, ":1", "HSET k:a more v");
+}
+
+/* Each try also overwrites a field, which must not keep the old reading alive. */
+static bool takes_a_field(struct conn *client, int tries) {
+    bool taken = false;
+    EXPECT(client, ":0", "HSET k:a small v");
+    for (int i = 0; i < tries; i++)
+        queue(client, "HSET k:a more v");
+    for (int i = 0; i < tries; i++)
+        taken |= !reply_is(receive(client), BIGKEY);
+    return taken;
+}
+
+static void check_shrinking_is_noticed(int tries) {
+    struct rig rig = rig_with_rules(MEMORY_RULE);
+    EXPECT(rig.direct, ":2", "HSET k:a big %s small v", random_element(2 * BUDGET));
+    cr_assert_not(takes_a_field(rig.client, tries));
+    EXPECT(rig.direct, ":0", "HSET k:a big v");
+    bool taken = false;
+    for (long long end = now_ms() + READING_EXPIRED_MS; !taken && now_ms() < end; sleep_ms(10))
+        taken = takes_a_field(rig.client, tries);
+    cr_assert(taken || takes_a_field(rig.client, tries));
+}
+
+SCENARIO(budget_memory, shrinking_is_noticed_while_overwrites_go_on) {
+    check_shrinking_is_noticed(1);
+}
+
+SCENARIO(budget_memory, shrinking_is_noticed_while_a_flood_goes_on) {
+    check_shrinking_is_noticed(200);
+}
+
+SCENARIO(budget_memory, empty_elements_count) {
+    struct rig rig = rig_with_rules(RULE("max_bytes: 20000"));
+    const char *push = "RPUSH k:a";
+    for (int i = 0; i < 200; i++)
+        push = text("%s ''", push);
+    for (int i = 0; i < 100; i++)
+        call(rig.client, "%s", push);
+    EXPECT(rig.client, BIGKEY, "%s", push);
+    cr_assert_leq(usage(rig.direct, "k:a"), 22000);
 }
 
 /* On some servers an exact reading walks the whole key. */

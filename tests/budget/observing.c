@@ -113,3 +113,14 @@ SCENARIO(budget_observing, a_big_key_from_before_keycap_is_found_by_its_writes) 
         WAIT_UNTIL(is_reported_after_a_write(rig, collection, key));
     }
 }
+
+SCENARIO(budget_observing, a_watched_transaction_over_two_databases_is_only_forwarded) {
+    static const struct write_case cases[] = {
+        {"SET @ v", "WATCH @; " ATOMIC("MOVE @ 1"), ""},
+        {"", "WATCH &; " ATOMIC("SELECT 1; RPUSH @ a b c"), ""},
+        {"RPUSH @ a b c", "MOVE @ 1", ""},
+    };
+    struct rig rig = rig_with_rules(RULE("max_elements: 2, action: observe"));
+    RUN_CASES(rig, UNKNOWN_KEY, cases);
+    cr_assert_eq(proxy_info(rig.proxy, "writes_measured"), 0);
+}

@@ -130,3 +130,12 @@ SCENARIO(budget_reads, a_writes_reply_is_never_dropped) {
     RUN_CASES(rig_with_rules(RULE("max_reply_elements: 2, max_reply_bytes: 8")), USUAL_ROUTES,
               cases);
 }
+
+SCENARIO(budget_reads, xread_is_held_to_the_bytes_of_its_reply) {
+    struct rig rig = rig_with_rules(RULE("max_reply_bytes: 1000"));
+    collection_fill(rig.direct, &collections[STREAM], "k:a", 100);
+    EXPECT_SAME(rig.client, rig.direct, "XREAD COUNT 2 STREAMS k:a 0");
+    EXPECT(rig.client, "-BIGREPLY *", "XREAD STREAMS k:a 0");
+    EXPECT(rig.client, "-BIGREPLY *", "XREAD BLOCK 100 STREAMS k:a 0");
+    EXPECT_SAME(rig.client, rig.direct, "XREAD BLOCK 1 STREAMS k:a $");
+}

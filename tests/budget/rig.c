@@ -16,6 +16,13 @@ struct rig rig_with_rules(const char *yaml) {
     return (struct rig){redis, proxy, conn_open(proxy->port), conn_open(redis->port)};
 }
 
+struct rig rig_that_knows(const char *command, const char *rules) {
+    struct rig rig = rig_with_rules(rules);
+    if (!server_has_command(rig.redis, command))
+        cr_skip_test("this server has no %s", command);
+    return rig;
+}
+
 void rig_add_user(struct server *server, const char *rights) {
     EXPECT_OK(server->admin, "ACL SETUSER app reset on >secret %s", rights);
 }

@@ -24,6 +24,8 @@ struct rig {
 };
 
 struct rig rig_with_rules(const char *yaml);
+/* The same, but skips the test on a server without the command. */
+struct rig rig_that_knows(const char *command, const char *rules);
 /* Makes or resets the user "app", with the password "secret". */
 void rig_add_user(struct server *server, const char *rights);
 /* Logs in as that user, and returns `conn`. */

@@ -37,6 +37,15 @@ SCENARIO(budget_rights, a_byte_budget_on_a_collection_needs_memory_usage) {
     EXPECT(rig.direct, ":1", "LLEN k:a");
 }
 
+SCENARIO(budget_rights, a_copy_to_another_database_needs_select) {
+    struct rig rig = rig_with_rules(RULE("max_elements: 3"));
+    collection_fill(rig.direct, &collections[LIST], "source", 5);
+    rig_add_user(rig.redis, "~* +@all -select");
+    const char *before = data_digest(rig.direct);
+    expect_missing_right(rig_log_in(rig.client), "COPY source k:a DB 1", "select");
+    cr_assert_str_eq(data_digest(rig.direct), before);
+}
+
 SCENARIO(budget_rights, a_size_that_another_user_read_is_not_told) {
     struct rig rig = rig_with_rules(RULE("max_elements: 50"));
     collection_fill(rig.direct, &collections[SET], "k:a", 73);

@@ -1,8 +1,6 @@
 /* A transaction is judged by each key's size at its end, and is all or nothing. */
 #include "budget/cases.h"
 
-#define ATOMIC(commands) "MULTI; " commands "; EXEC"
-
 SCENARIO(budget_transactions, only_the_net_effect_counts) {
     static const struct write_case cases[] = {
         {"RPUSH @ a b c", ATOMIC("LPUSH @ x; LTRIM @ 0 2"), ATOMIC("LPUSH @ y; LTRIM @ 0 3")},
@@ -26,8 +24,29 @@ SCENARIO(budget_transactions, only_the_net_effect_counts) {
         {"ZADD @ 1 a 2 b 3 c", ATOMIC("ZADD @ 4 d; ZREMRANGEBYSCORE @ 0 1"), "ZADD @ 5 e"},
         {"XADD @ 1 f v; XADD @ 2 f v; XADD @ 3 f v", ATOMIC("XADD @ 4 f v; XTRIM @ MAXLEN 3"),
          ATOMIC("XADD @ 5 f v; XDEL @ 1")},
+        {"RPUSH @ a b c; RPUSH & x", "", ATOMIC("RPUSH @ d; BLPOP & @ 0")},
+        {"RPUSH @ a b c", ATOMIC("RPUSH @ d; BLPOP & @ 0"), ""},
+        {"RPUSH @a a b c; RPUSH @b x", ATOMIC("RPUSH @a d; BRPOP @a @b 0"),
+         ATOMIC("RPUSH @a e; BRPOP @b @a 0")},
+        {"", ATOMIC("RPUSH & 1 2; SORT & GET # STORE @"),
+         ATOMIC("RPUSH & 3 4; SORT & GET # STORE @")},
+        {"RPUSH & 1 2", "", ATOMIC("LLEN &; SORT & GET # GET # STORE @")},
+        {"", "",
+         ATOMIC("XGROUP CREATE @ g $ MKSTREAM; XADD @ NOMKSTREAM * f v; XADD @ NOMKSTREAM * f v; "
+                "XADD @ NOMKSTREAM * f v; XADD @ NOMKSTREAM * f v")},
+        {"XADD @ 1 f v; XADD @ 2 f v; XADD @ 3 f v", "",
+         ATOMIC("XADD @ * f v; XADD @ MAXLEN 1 LIMIT 1 * f v")},
     };
     RUN_CASES(rig_with_rules(RULE("max_elements: 3")), USUAL_ROUTES, cases);
+}
+
+SCENARIO(budget_transactions, a_pop_from_several_keys_shrinks_only_the_first_with_elements) {
+    static const struct write_case cases[] = {
+        {"RPUSH @ a b c; RPUSH & x", "", ATOMIC("RPUSH @ d; LMPOP 2 & @ LEFT")},
+        {"RPUSH @ a b c", ATOMIC("RPUSH @ d e; LMPOP 2 & @ LEFT COUNT 2"), ""},
+        {"ZADD @ 1 a 2 b 3 c; ZADD & 1 x", "", ATOMIC("ZADD @ 4 d; ZMPOP 2 & @ MIN")},
+    };
+    RUN_CASES(rig_that_knows("lmpop", RULE("max_elements: 3")), USUAL_ROUTES, cases);
 }
 
 SCENARIO(budget_transactions, strings_are_judged_at_the_end_too) {
@@ -129,6 +148,23 @@ SCENARIO(budget_transactions, a_clients_watches_are_neither_lost_nor_added_to) {
 
 SCENARIO(budget_transactions, a_clients_watches_are_kept_without_scripts) {
     check_watches(WITHOUT_SCRIPTS);
+}
+
+SCENARIO(budget_transactions, a_watched_one_survives_a_key_that_keeps_changing_its_type) {
+    struct rig rig = rig_with_rules(RULE("max_elements: 3"));
+    collection_fill(rig.client, &collections[LIST], "k:first", 1);
+    for (int round = 0; round < 100; round++) {
+        queue_joined(rig.client, "WATCH seen; " ATOMIC("RPUSH k:a 1 2 3"));
+        conn_flush(rig.client);
+        struct reply *reply = NULL;
+        for (int replies = 0; replies < 4; replies += reply != NULL) {
+            call(rig.direct, "%s", rig.direct->replies_read % 2 ? "SET k:a v" : "DEL k:a");
+            reply = try_receive(rig.client, 0);
+            REQUIRE(!rig.client->closed, "keycap closed the connection");
+        }
+        REQUIRE(reply->type == '*', "EXEC got %s", reply_show(reply));
+        EXPECT(rig.direct, ":*", "DEL k:a");
+    }
 }
 
 enum { CONTEST_ROUNDS = 10, CONTEST_DEPTH = 3 };

@@ -151,3 +151,26 @@ SCENARIO(budget_trimming, a_key_that_is_far_over_is_cut_in_steps) {
     }
     WAIT_UNTIL(proxy_info(rig.proxy, "elements_trimmed") == cut);
 }
+
+SCENARIO(budget_trimming, the_cut_is_made_in_the_database_that_holds_the_key) {
+    struct rig rig = rig_with_rules(TRIM_RULE("max_elements: 3"));
+    struct conn *second = conn_open(rig.redis->port);
+    EXPECT_OK(second, "SELECT 1");
+    EXPECT(second, ":5", "RPUSH k:a 1 2 3 4 5");
+    queue_joined(rig.client, ATOMIC("RPUSH k:a a b c d; SELECT 1") "; LLEN k:a; SELECT 0");
+    EXPECT_NEXT(rig.client, "+OK", "+QUEUED", "+QUEUED", "[:4 +OK]", ":5", "+OK");
+    EXPECT(rig.direct, "[b c d]", "LRANGE k:a 0 -1");
+
+    queue_joined(rig.client, ATOMIC("RPUSH k:a e; SWAPDB 0 1") "; LLEN k:a");
+    EXPECT_NEXT(rig.client, "+OK", "+QUEUED", "+QUEUED", "[:4 +OK]", ":5");
+    EXPECT(second, "[c d e]", "LRANGE k:a 0 -1");
+}
+
+SCENARIO(budget_trimming, a_stored_result_is_cut_at_once) {
+    struct rig rig = rig_with_rules(TRIM_RULE("max_elements: 10, keep: highest"));
+    collection_fill(rig.direct, &collections[SORTED_SET], "source", 5000);
+    EXPECT(rig.client, ":500", "ZRANGESTORE k:a source 0 499");
+    EXPECT(rig.direct, ":10", "ZCARD k:a");
+    EXPECT(rig.client, ":5000", "ZRANGESTORE k:b source 0 -1");
+    EXPECT(rig.direct, ":10", "ZCARD k:b");
+}
