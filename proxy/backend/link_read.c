@@ -9,6 +9,8 @@ enum {
     SLOW_READER_MS = 200,
 };
 
+#define TORN_ERROR "a script's error holds a line break"
+
 static bool is_listened_to(const struct link *link) {
     return link->owner && link->owner->listening;
 }
@@ -58,6 +60,18 @@ static bool holds_torn_error(struct span replies) {
     return is_torn_error(replies);
 }
 
+/* A script can also raise an error with any start. Its end then passes for a status or a number. */
+static bool starts_with_torn_end(struct span input) {
+    while (span_starts(input, "+") || span_starts(input, ":")) {
+        const char *end = memchr(input.data, '\n', input.len);
+        size_t len = end ? (size_t)(end + 1 - input.data) : input.len;
+        if (memmem(input.data, len, ", on @user_", 11))
+            return true;
+        input = span_from(input, len);
+    }
+    return false;
+}
+
 static void answer_unusually(struct link *link, struct call *call, struct slice reply) {
     if (link->discarding) {
         link->discarding = false;
@@ -70,7 +84,7 @@ static void answer_unusually(struct link *link, struct call *call, struct slice 
     if (!retry_after_reply(call, reply.bytes))
         call_finish(call, OUTCOME_REPLY, reply);
     if (torn || unclean)
-        link_close(link, SETBACK_LOST, torn ? "a script's error holds a line break" : NULL);
+        link_close(link, SETBACK_LOST, torn ? TORN_ERROR : NULL);
 }
 
 static inline void answer_oldest(struct link *link, struct slice reply) {
@@ -154,12 +168,15 @@ static struct span consume(struct link *link, struct slice input) {
         }
         link->scanned = 0;
         input.bytes = span_from(input.bytes, reply.bytes.len);
+        bool is_error = reply.bytes.data[0] == '-';
         if (ordinary)
             answer_oldest(link, reply);
         else if (link->state == LINK_GREETING)
             hear_greeting(link, reply.bytes);
         else
             hear_message(link, reply);
+        if (is_error && starts_with_torn_end(input.bytes))
+            link_close(link, SETBACK_LOST, TORN_ERROR);
     }
     return input.bytes;
 }

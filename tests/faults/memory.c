@@ -205,3 +205,81 @@ SCENARIO(faults_memory, memory_goes_back_to_the_system_after_a_burst) {
         WAIT_UNTIL_WITHIN(RETURN_MS, proxy_rss(bounded.proxy) <= before + 16 * MIB);
     WAIT_UNTIL(proxy_info(bounded.proxy, "buffered_bytes") < 4 * MIB);
 }
+
+SCENARIO(faults_memory, service_resumes_after_writers_fill_memory_at_a_stalled_redis) {
+    enum { WRITERS = 100, STALL_MS = 3000 };
+    struct bounded bounded = bounded_start(16, 1);
+    struct conn *writers[WRITERS];
+    size_t offsets[WRITERS] = {0};
+    struct bytes write = {0};
+    encode_command(&write, text("SET k %s", filler('v', 30000)));
+    defer(free, write.data);
+    for (int i = 0; i < WRITERS; i++)
+        writers[i] = served_client(bounded.proxy, "k");
+    server_pause(bounded.redis);
+    for (long long end = now_ms() + STALL_MS; now_ms() < end; sleep_ms(20))
+        for (int i = 0; i < WRITERS; i++) {
+            offsets[i] +=
+                conn_offer(writers[i], write.data + offsets[i], write.length - offsets[i], 0);
+            offsets[i] %= write.length;
+        }
+    server_resume(bounded.redis);
+    await_recovery(conn_open(bounded.proxy->port), "absent", "(nil)");
+    await_steady_buffers(bounded.proxy);
+    bounded_check(&bounded);
+}
+
+SCENARIO(faults_memory, a_large_message_reaches_hundreds_of_subscribers) {
+    enum { SUBSCRIBERS = 300, MESSAGE_BYTES = 900000 };
+    struct bounded bounded = bounded_start(SMALL_MEMORY_MIB, TIMEOUT_SECONDS);
+    struct conn *waiting[SUBSCRIBERS];
+    for (int i = 0; i < SUBSCRIBERS; i++)
+        EXPECT(waiting[i] = conn_open(bounded.proxy->port), "[subscribe c :1]", "SUBSCRIBE c");
+    EXPECT(bounded.redis->admin, ":300", "PUBLISH c %s", filler('m', MESSAGE_BYTES));
+    long long give_up_at = now_ms() + PATIENCE_MS;
+    for (int left = SUBSCRIBERS, turn = 0; left > 0; turn++) {
+        struct conn **subscriber = &waiting[turn % left];
+        struct reply *message = try_receive(*subscriber, 1);
+        REQUIRE(!(*subscriber)->closed && now_ms() < give_up_at, "%d did not get it", left);
+        if (!message)
+            continue;
+        REQUIRE(message->count == 3 && message->items[2].length == MESSAGE_BYTES, "it was changed");
+        conn_close(*subscriber);
+        *subscriber = waiting[--left];
+    }
+    bounded_check(&bounded);
+}
+
+SCENARIO(faults_memory, a_large_reply_to_a_watched_transaction_is_held_only_once) {
+    enum { VALUE_BYTES = 100 * MIB };
+    struct bounded bounded = bounded_start(MEMORY_MIB, TIMEOUT_SECONDS);
+    struct conn *client = conn_open(bounded.proxy->port);
+    store_big_value(bounded.redis, VALUE_BYTES);
+    EXPECT_OK(client, "WATCH big");
+    EXPECT_OK(client, "MULTI");
+    EXPECT(client, "+QUEUED", "GET big");
+    struct reply *reply = call(client, "EXEC");
+    REQUIRE(reply->count == 1 && reply->items[0].length == VALUE_BYTES, "it got %s", reply->text);
+    bounded_check(&bounded);
+}
+
+SCENARIO(faults_memory, the_names_of_clients_count_against_the_limit) {
+    enum { CLIENTS = 450 };
+    static const char *const labels[] = {"SETNAME", "SETINFO LIB-NAME", "SETINFO LIB-VER"};
+    struct bounded bounded = bounded_start(16, 1);
+    struct conn *first = served_client(bounded.proxy, "k");
+    const char *name = filler('n', 16 * KIB);
+    long long kept = 0;
+    bool refused = false;
+    for (int i = 0; i < CLIENTS && !refused; i++) {
+        struct conn *client = conn_open(bounded.proxy->port);
+        for (size_t label = 0; label < COUNT_OF(labels) && !refused; label++) {
+            struct reply *reply = call(client, "CLIENT %s %s", labels[label], name);
+            refused = reply_is(reply, "-OVERLOADED *");
+            kept += reply_is(reply, "+OK") ? 16 * KIB : 0;
+        }
+    }
+    REQUIRE(refused && kept <= bounded.memory, "keycap took %lld KiB of names", kept / KIB);
+    EXPECT_OK(first, "SET k v");
+    bounded_check(&bounded);
+}

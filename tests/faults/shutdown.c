@@ -85,3 +85,39 @@ SCENARIO(faults_shutdown, sigint_stops_a_keycap_that_never_reached_redis) {
     struct proxy *proxy = proxy_start(free_port(), "");
     require_timely_exit(proxy, send_signal(proxy, SIGINT));
 }
+
+SCENARIO(faults_shutdown, no_element_is_lost_to_a_consumer_that_is_closed) {
+    enum { ELEMENTS = 20000, CONSUMERS = 8, POPS_EACH = ELEMENTS / CONSUMERS };
+    struct server *redis = server_start("");
+    struct proxy *proxy = proxy_start(redis->port, "");
+    EXPECT(redis->admin, "(nil)", "EVAL 'for i = 1, %d do redis.call(\"RPUSH\", \"q\", i) end' 0",
+           ELEMENTS);
+    struct conn *consumers[CONSUMERS];
+    for (int i = 0; i < CONSUMERS; i++) {
+        consumers[i] = conn_open(proxy->port);
+        EXPECT(consumers[i], "[q *]", "BLPOP q 0");
+        for (int pop = 1; pop < POPS_EACH; pop++)
+            queue(consumers[i], "BLPOP q 0");
+    }
+    for (int i = 0; i < CONSUMERS; i++)
+        conn_flush(consumers[i]);
+    long long signalled_at = send_signal(proxy, SIGTERM);
+    long long received = CONSUMERS;
+    for (int i = 0; i < CONSUMERS; i++)
+        for (struct reply *reply = NULL; (reply = try_receive(consumers[i], PATIENCE_MS));)
+            received += reply_is(reply, "[q *]");
+    require_timely_exit(proxy, signalled_at);
+    EXPECT(redis->admin, text(":%lld", ELEMENTS - received), "LLEN q");
+}
+
+SCENARIO(faults_shutdown, a_transaction_at_a_silent_redis_does_not_hold_keycap) {
+    struct server *redis = server_start("");
+    struct proxy *proxy = proxy_start(redis->port, LONG_TIMEOUT);
+    struct conn *client = served_client(proxy, "k");
+    EXPECT_OK(client, "WATCH k");
+    EXPECT_OK(client, "MULTI");
+    server_pause(redis);
+    post(client, "SET k v");
+    EXPECT_SILENCE(client, 100);
+    require_timely_exit(proxy, send_signal(proxy, SIGTERM));
+}

@@ -145,9 +145,12 @@ SCENARIO(clients, names_and_errors_are_those_of_redis) {
     EXPECT_LIKE_REDIS(&stage,
                       "CLIENT LIST TYPE nosuch; CLIENT LIST ID x; CLIENT LIST x; "
                       "CLIENT LIST ID 999999; CLIENT KILL 127.0.0.1:1; CLIENT KILL ID x; "
-                      "CLIENT KILL ID 0; CLIENT KILL USER nobody; CLIENT KILL TYPE nosuch; "
+                      "CLIENT KILL USER nobody; CLIENT KILL TYPE nosuch; "
                       "CLIENT KILL NOSUCH x; CLIENT UNBLOCK x; CLIENT UNBLOCK 999999 NOSUCH; "
                       "CLIENT UNBLOCK 999999; CLIENT REPLY NOSUCH");
+    /* Redis 6.2 takes this for no filter, and kills every client. */
+    if (server_version(stage.redis) >= 700)
+        EXPECT_LIKE_REDIS(&stage, "CLIENT KILL ID 0");
 }
 
 SCENARIO(clients, reply_off_and_skip_answer_as_redis_does) {
@@ -178,4 +181,24 @@ SCENARIO(clients, replies_to_one_that_left_reach_no_other) {
         (round % 2 ? conn_reset : conn_close)(leaver);
         EXPECT(stage.client, "mine", "GET mine");
     }
+}
+
+SCENARIO(clients, the_pipeline_of_one_that_closes_without_reading_is_all_applied) {
+    struct stage stage = stage_server("", "");
+    for (int i = 0; i < 300; i++)
+        queue(stage.client, "INCR n");
+    conn_flush(stage.client);
+    conn_close(stage.client);
+    WAIT_UNTIL(reply_is(call(stage.redis->admin, "GET n"), "300"));
+}
+
+SCENARIO(clients, unpause_overtakes_a_paused_write) {
+    struct stage stage = stage_server("", "  timeout: 60s\n" ONE_THREAD);
+    struct conn *writer = conn_open(stage.port);
+    EXPECT(writer, "+PONG", "PING");
+    EXPECT_OK(stage.client, "CLIENT PAUSE 60000 WRITE");
+    post(writer, "SET k v");
+    EXPECT_SILENCE(writer, 100);
+    EXPECT_OK(stage.client, "CLIENT UNPAUSE");
+    EXPECT_NEXT(writer, "+OK");
 }

@@ -2,7 +2,8 @@
 #include "proxy/stage.h"
 
 #define USERS                                                                                      \
-    "user alice on >wonder ~alice:* &alice:* +@all -@dangerous\nuser bob on >build ~* +@all\n"
+    "user alice on >wonder ~alice:* resetchannels &alice:* +@all -@dangerous\n"                    \
+    "user bob on >build ~* +@all\n"
 
 /* The direct connection stays logged in, as any connection does. */
 static void require_password(struct server *server) {
@@ -159,4 +160,29 @@ SCENARIO(logins, a_cluster_is_discovered_with_the_login_of_a_client) {
     struct conn *stranger = conn_open(stage.port);
     EXPECT(stranger, "-NOAUTH *", "MGET a b c");
     EXPECT(stranger, "-NOAUTH *", "CLUSTER SLOTS");
+}
+
+SCENARIO(logins, a_user_who_loses_multi_is_told_at_the_next_one) {
+    struct stage stage = locked_stage("");
+    struct conn *bob = stage_login(&stage, "bob build");
+    EXPECT_OK(bob, "MULTI");
+    EXPECT(bob, "+QUEUED", "INCR n");
+    EXPECT(bob, "[:1]", "EXEC");
+    EXPECT_OK(stage.redis->admin, "ACL SETUSER bob -multi");
+    EXPECT(bob, "-NOPERM *", "MULTI");
+    EXPECT(bob, "1", "GET n");
+}
+
+SCENARIO(logins, a_client_whose_password_was_rotated_still_writes_under_a_rule) {
+    struct stage stage = locked_stage("rules: [{prefix: \"\", max_elements: 3}]\n");
+    struct conn *bob = stage_login(&stage, "bob build");
+    EXPECT_OK(bob, "SET k v");
+    EXPECT_OK(stage.redis->admin, "ACL SETUSER bob resetpass >other");
+    EXPECT(bob, ":1", "DEL k");
+    EXPECT(bob, ":2", "RPUSH list a b");
+    EXPECT_OK(bob, "MULTI");
+    EXPECT(bob, "+QUEUED", "LPOP list");
+    EXPECT(bob, "[a]", "EXEC");
+    EXPECT(bob, ":3", "RPUSH list c d");
+    EXPECT(bob, "-BIGKEY *", "RPUSH list e");
 }

@@ -1,7 +1,8 @@
 #include "proxy/random_commands.h"
 
 /* In a template, @ and a letter of KEY_TYPES is a key of the command's slot, and @@ a string key of
- * any slot. The other blanks are in fill_blank. Sets hold integers, which Redis keeps in order. */
+ * any slot. The other blanks are in fill_blank. Sets hold integers, which Redis keeps in order.
+ * Redis 6.2 rounds a timeout of 0.001 down to 0, which waits for ever. */
 static const char *const data_templates[] = {
     "SET @s ?v",
     "SET @s ?v NX",
@@ -55,9 +56,9 @@ static const char *const data_templates[] = {
     "LMPOP 2 @l @l LEFT COUNT 2",
     "SORT @e DESC",
     "SORT @e LIMIT 0 3 STORE @l",
-    "BLPOP @l @l 0.001",
-    "BLMOVE @l @l RIGHT LEFT 0.001",
-    "BRPOPLPUSH @l @l 0.001",
+    "BLPOP @l @l 0.002",
+    "BLMOVE @l @l RIGHT LEFT 0.002",
+    "BRPOPLPUSH @l @l 0.002",
 
     "SADD @e ?u ?u ?u",
     "SREM @e ?u",
@@ -107,7 +108,7 @@ static const char *const data_templates[] = {
     "ZPOPMIN @z",
     "ZPOPMAX @z 2",
     "ZMPOP 1 @z MIN",
-    "BZPOPMIN @z 0.001",
+    "BZPOPMIN @z 0.002",
     "ZREMRANGEBYRANK @z ?i ?i",
     "ZRANGESTORE @z @z 0 ?i",
     "ZUNIONSTORE @z 2 @z @e WEIGHTS 1 2",

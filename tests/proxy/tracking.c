@@ -107,3 +107,27 @@ SCENARIO(tracking, options_and_errors_are_those_of_redis) {
     EXPECT_LIKE_REDIS(&stage, "CLIENT TRACKING ON; MULTI; GET a; EXEC; SET a v; GET a; "
                               "CLIENT TRACKING OFF; SET a w; PING");
 }
+
+SCENARIO(tracking, optin_works_under_a_reply_rule) {
+    struct stage stage = stage_server("", "rules: [{prefix: \"\", max_reply_elements: 100}]\n");
+    struct conn *client = conn_open_resp3(stage.port);
+    EXPECT(stage.redis->admin, ":1", "HSET h field old");
+    EXPECT_OK(client, "CLIENT TRACKING ON OPTIN");
+    EXPECT_OK(client, "CLIENT CACHING YES");
+    EXPECT(client, "%[field old]", "HGETALL h");
+    EXPECT(stage.redis->admin, ":0", "HSET h field new");
+    EXPECT_NEXT(client, ">[invalidate [h]]");
+    EXPECT(client, "%[field new]", "HGETALL h");
+    EXPECT(stage.redis->admin, ":0", "HSET h field newer");
+    EXPECT_SILENCE(client, 100);
+}
+
+SCENARIO(tracking, getredir_works_inside_a_transaction) {
+    struct stage stage = stage_server("", "");
+    EXPECT_LIKE_REDIS(&stage, "MULTI; CLIENT GETREDIR; CLIENT TRACKINGINFO; EXEC");
+    long long target = client_id(conn_open(stage.port));
+    EXPECT_OK(stage.client, "CLIENT TRACKING ON REDIRECT %lld", target);
+    EXPECT_OK(stage.client, "MULTI");
+    EXPECT(stage.client, "+QUEUED", "CLIENT GETREDIR");
+    EXPECT(stage.client, text("[:%lld]", target), "EXEC");
+}

@@ -170,3 +170,13 @@ SCENARIO(transactions, one_whose_slot_has_moved_runs_once_on_the_new_node) {
     expect_exec(stage.client, "INCR a", "[:3]");
     EXPECT(migration.target->admin, "3", "GET a");
 }
+
+SCENARIO(transactions, watch_survives_a_multi_whose_reply_is_awaited) {
+    struct stage stage = stage_server("", "");
+    EXPECT_OK(stage.client, "WATCH k");
+    EXPECT_OK(stage.client, "MULTI");
+    EXPECT(stage.client, "+QUEUED", "SET k mine");
+    EXPECT_OK(stage.redis->admin, "SET k theirs");
+    EXPECT(stage.client, "(nil)", "EXEC");
+    EXPECT(stage.client, "theirs", "GET k");
+}
