@@ -96,6 +96,25 @@ SCENARIO(budget_memory, a_crowd_on_two_processes_stops_near_the_budget) {
             least, most);
 }
 
+/* A twin shows where the server doubles a table, and the budget is put just above that point. */
+SCENARIO(budget_memory, the_write_that_doubles_a_table_is_the_last) {
+    enum { FIRST = 1500, LAST = 2500 };
+    struct server *redis = server_start("");
+    long long budget = 0;
+    int members = 0;
+    for (long long before = 0; !budget; before = usage(redis->admin, "t:a")) {
+        REQUIRE(++members < LAST, "no table has doubled");
+        EXPECT(redis->admin, ":1", "SADD t:a m%d", members);
+        if (members > FIRST && usage(redis->admin, "t:a") > before + before / 6)
+            budget = before + before / 25;
+    }
+    const char *rules = text(RULE("max_bytes: %lld"), budget);
+    struct conn *client = conn_open(proxy_start(redis->port, rules)->port);
+    for (int i = 1; i <= members; i++)
+        EXPECT(client, ":1", "SADD k:a m%d", i);
+    EXPECT(client, BIGKEY, "SADD k:a more");
+}
+
 static void add_directly(struct rig rig, const struct collection *collection, const char *key,
                          int count, int length) {
     for (int i = 0; i < count; i++)

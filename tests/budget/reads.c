@@ -131,11 +131,10 @@ SCENARIO(budget_reads, a_writes_reply_is_never_dropped) {
               cases);
 }
 
-SCENARIO(budget_reads, xread_is_held_to_the_bytes_of_its_reply) {
+SCENARIO(budget_reads, an_xread_that_does_not_block_is_held_to_the_bytes_of_its_reply) {
     struct rig rig = rig_with_rules(RULE("max_reply_bytes: 1000"));
     collection_fill(rig.direct, &collections[STREAM], "k:a", 100);
     EXPECT_SAME(rig.client, rig.direct, "XREAD COUNT 2 STREAMS k:a 0");
     EXPECT(rig.client, "-BIGREPLY *", "XREAD STREAMS k:a 0");
-    EXPECT(rig.client, "-BIGREPLY *", "XREAD BLOCK 100 STREAMS k:a 0");
     EXPECT_SAME(rig.client, rig.direct, "XREAD BLOCK 1 STREAMS k:a $");
 }

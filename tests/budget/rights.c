@@ -62,7 +62,8 @@ SCENARIO(budget_rights, a_forbidden_write_gets_redis_s_own_denial) {
     EXPECT(rig.client, ":2", "RPUSH k:full a b");
     const char *writes[] = {"RPUSH k:new a", "RPUSH k:full c", "RPUSH k:new a b c",
                             "SET s:a 12345"};
-    for (size_t user = 0; user < COUNT_OF(rights); user++) {
+    /* For the first user, the guard needs redis.acl_check_cmd. */
+    for (size_t user = server_version(rig.redis) < 700; user < COUNT_OF(rights); user++) {
         rig_add_user(rig.redis, rights[user]);
         struct conn *client = rig_log_in(conn_open(rig.proxy->port));
         struct conn *oracle = rig_log_in(conn_open(rig.redis->port));
