@@ -41,7 +41,7 @@ void job_answer_text(struct job *job, struct text *reply) {
 void end_after_failed_state(struct request *request, const struct statement *statement) {
     enum handling handling = statement->command->handling;
     if ((handling >= HANDLE_AUTH && handling <= HANDLE_SELECT) || handling == HANDLE_TRACKING ||
-        handling == HANDLE_MULTI || handling == HANDLE_WATCH) {
+        handling == HANDLE_MULTI || handling == HANDLE_WATCH || handling == HANDLE_RESET) {
         request->flags |= REQUEST_LAST;
         client_end(client_of(&request->call));
     }
