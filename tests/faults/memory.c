@@ -1,6 +1,8 @@
 /* Memory stays bounded, and a well-behaved client is served, whatever the other clients do. */
 #include "faults/background.h"
 
+#include <signal.h>
+
 /* The four headline scenarios run under the first limit. The others use one that fills sooner. */
 enum { MEMORY_MIB = 128, SMALL_MEMORY_MIB = 32, TIMEOUT_SECONDS = 10 };
 
@@ -207,22 +209,24 @@ SCENARIO(faults_memory, memory_goes_back_to_the_system_after_a_burst) {
 }
 
 SCENARIO(faults_memory, service_resumes_after_writers_fill_memory_at_a_stalled_redis) {
-    enum { WRITERS = 100, STALL_MS = 3000 };
-    struct bounded bounded = bounded_start(16, 1);
+    enum { WRITERS = 100, STALL_MS = 2500 };
+    struct bounded bounded = {server_start(""), NULL, 16 * MIB};
+    bounded.proxy = proxy_start(bounded.redis->port,
+                                SHORT_TIMEOUT SEND_ERRORS "threads: 1\nlimits: {memory: 16MiB}\n");
     struct conn *writers[WRITERS];
-    size_t offsets[WRITERS] = {0};
-    struct bytes write = {0};
-    encode_command(&write, text("SET k %s", filler('v', 30000)));
-    defer(free, write.data);
+    struct bytes writes = {0};
+    for (int i = 0; i < 20; i++)
+        encode_command(&writes, text("SET k %s", filler('v', 30000)));
+    defer(free, writes.data);
     for (int i = 0; i < WRITERS; i++)
         writers[i] = served_client(bounded.proxy, "k");
     server_pause(bounded.redis);
-    for (long long end = now_ms() + STALL_MS; now_ms() < end; sleep_ms(20))
-        for (int i = 0; i < WRITERS; i++) {
-            offsets[i] +=
-                conn_offer(writers[i], write.data + offsets[i], write.length - offsets[i], 0);
-            offsets[i] %= write.length;
-        }
+    /* keycap finds it all at once, so the waits for room end before the wait for Redis does. */
+    kill(bounded.proxy->pid, SIGSTOP);
+    for (int i = 0; i < WRITERS; i++)
+        conn_offer(writers[i], writes.data, writes.length, 0);
+    kill(bounded.proxy->pid, SIGCONT);
+    sleep_ms(STALL_MS);
     server_resume(bounded.redis);
     await_recovery(conn_open(bounded.proxy->port), "absent", "(nil)");
     await_steady_buffers(bounded.proxy);
