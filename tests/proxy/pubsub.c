@@ -26,7 +26,8 @@ SCENARIO(pubsub, a_subscriber_may_run_what_redis_lets_it) {
 
 SCENARIO(pubsub, a_resp3_subscriber_hears_what_it_publishes) {
     struct stage stage = stage_server("", "");
-    EXPECT_LIKE_REDIS(&stage, "SUBSCRIBE c; PUBLISH c m; PING");
+    /* Redis learns of a close a moment later, and would count the subscriber in the next round. */
+    EXPECT_LIKE_REDIS(&stage, "SUBSCRIBE c; PUBLISH c m; PING; UNSUBSCRIBE");
 }
 
 SCENARIO(pubsub, data_that_looks_like_a_message_is_a_plain_reply) {
