@@ -1,5 +1,5 @@
 /* Commands that wait inside Redis, each on a connection of its client's own. */
-#include "client.h"
+#include "handlers.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* A client's life: opening, its turn at the end of a loop pass, and closing. */
-#include "client.h"
+#include "handlers.h"
 
 enum { CONGESTED_OUTPUT = 4 * OUTPUT_MARK };
 

@@ -1,6 +1,6 @@
 /* The CLIENT subcommands that speak of keycap's clients instead of Redis's. */
-#include "client.h"
 #include "client_list.h"
+#include "handlers.h"
 
 enum { MOST_FILTER_ARGUMENTS = 64, LONGEST_TEXT = 16 * 1024 };
 

@@ -1,5 +1,5 @@
 /* keycap describes itself as a cluster of one node, so that no reply leads a client round it. */
-#include "client.h"
+#include "handlers.h"
 
 #include <openssl/sha.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Gives each request to the code for its kind of command. */
-#include "client.h"
+#include "handlers.h"
 
 enum progress dispatch_later(struct client *client, enum outcome outcome) {
     int64_t now = client_now(client);

@@ -1,5 +1,5 @@
 /* The way of an ordinary request: budget, route, backend, and back. */
-#include "client.h"
+#include "handlers.h"
 
 enum { MOST_HEAVY_LINKS = 64, GIVE_WAY_MS = 5, LONGEST_SAMPLE_KEY = 128 };
 

@@ -1,5 +1,5 @@
 /* INFO: Redis's own fields, summed over a cluster where that makes sense, and keycap's. */
-#include "client.h"
+#include "handlers.h"
 
 #include <inttypes.h>
 

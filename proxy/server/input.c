@@ -2,7 +2,7 @@
  *
  * Bytes are framed where they were read, in the thread's scratch space. Only what cannot be used at
  * once stays with the client: in its inbox, and behind that in its backlog. */
-#include "client.h"
+#include "handlers.h"
 
 enum {
     SMALL_REQUEST = LOOP_SCRATCH_SIZE / 2,
@@ -84,7 +84,8 @@ static struct frame_limits limits_of(const struct client *client) {
     return (struct frame_limits){
         (size_t)config->limits.request_bytes,
         (size_t)min_i64(RESP_MAX_ARGUMENTS, config->limits.memory / ARGUMENT_COST),
-        client->logged_in};
+        /* A request must be framed to be failed in its turn. */
+        client->logged_in || client->failure != OUTCOME_REPLY};
 }
 
 static inline enum progress offer(struct client *client, const struct frame *frame,

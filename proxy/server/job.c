@@ -1,5 +1,5 @@
 /* Requests that take several steps, and questions that must be answered before a request. */
-#include "client.h"
+#include "handlers.h"
 
 struct job *job_start(struct client *client, const struct statement *statement) {
     assert(!client->busy);

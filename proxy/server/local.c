@@ -1,6 +1,6 @@
 /* Commands whose replies keycap makes or mends. Redis still sees each, or a harmless stand-in, so
  * that its ACLs and its syntax errors apply. The same code serves inside a transaction. */
-#include "client.h"
+#include "handlers.h"
 
 bool is_local(const struct client *client, const struct statement *statement) {
     switch (statement->command->handling) {

@@ -2,7 +2,7 @@
  *
  * A pooled connection stays logged in after its password has changed, so it proves nothing. These
  * commands run instead on the login link, right after a RESET, as on a new connection. */
-#include "client.h"
+#include "handlers.h"
 
 /* More would make Redis close a connection that is not logged in. */
 enum { MOST_LOGIN_ARGUMENTS = 10, LONGEST_LOGIN_ARGUMENT = 16 * 1024 };
@@ -96,12 +96,6 @@ enum progress login_check(struct client *client, const struct statement *stateme
                      : run_on_login_link(client, statement, false);
         client->login_refused = progress == PROGRESS_HELD;
         return progress;
-    }
-    if (client->failure != OUTCOME_REPLY) {
-        /* Its request cannot be framed until this is known, so it cannot be skipped either. */
-        request_fail(request_new(client), client->failure);
-        client_end(client);
-        return PROGRESS_HELD;
     }
     struct call *call = account_alloc(sizeof *call);
     uint16_t slot = statement ? route_of(client, statement).slot : NO_SLOT;

@@ -1,5 +1,5 @@
 /* Looks down a client's pipeline for writes whose keys are worth reading first. */
-#include "client.h"
+#include "job.h"
 
 /* For fewer, the extra round trip costs more than the guards that it saves. */
 enum { FEWEST_REQUESTS = 4 };

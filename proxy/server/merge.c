@@ -1,5 +1,5 @@
 /* Makes one reply of several nodes' replies. */
-#include "client.h"
+#include "handlers.h"
 
 enum outcome merge_outcome(const struct batch *batch, bool writes) {
     bool any_succeeded = false;

@@ -2,7 +2,7 @@
  *
  * In a cluster a message reaches every node, so a client subscribes on one, its home. Keyspace
  * events stay on their node, so subscriptions that may match them go to every primary. */
-#include "client.h"
+#include "handlers.h"
 
 #include <ctype.h>
 

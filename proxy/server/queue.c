@@ -1,5 +1,5 @@
 /* A client's requests in order: a reply goes out once all earlier ones have. */
-#include "client.h"
+#include "handlers.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* SCAN and RANDOMKEY over a cluster. A cursor is a node's own times MOST_PRIMARIES, plus the node's
  * place among the primaries. That stays below 2^53 for any table that fits in memory. */
-#include "client.h"
+#include "handlers.h"
 
 static void scanned(struct batch *batch) {
     struct job *job = job_resume(batch);

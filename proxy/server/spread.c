@@ -1,5 +1,5 @@
 /* Commands whose keys span slots, and commands for every primary. */
-#include "client.h"
+#include "handlers.h"
 
 /* A key's slot above its number, so that sorting groups the keys and keeps their order. */
 enum { KEY_NUMBER_BITS = 32 };

@@ -2,7 +2,7 @@
  *
  * REDIRECT names one of keycap's clients, which Redis does not know. So Redis redirects to a second
  * connection of the tracking client's, and keycap passes on what arrives there. */
-#include "client.h"
+#include "handlers.h"
 
 struct invalidations {
     struct caller caller;

@@ -5,7 +5,7 @@
 #ifndef KEYCAP_SERVER_TRANSACTION_H
 #define KEYCAP_SERVER_TRANSACTION_H
 
-#include "client.h"
+#include "handlers.h"
 
 struct transaction {
     struct statement **statements; /* as they are sent */

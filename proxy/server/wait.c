@@ -2,7 +2,7 @@
  *
  * So the first one is preceded by a marker, a write that replicates after all the client's earlier
  * ones, and from then on the client keeps its connections. */
-#include "client.h"
+#include "handlers.h"
 
 static bool is_asked(const struct client *client, uint16_t node) {
     const struct router *router = client->worker->router;
