@@ -129,6 +129,7 @@ struct read {
     int64_t skipped;
     int64_t most;       /* INT64_MAX if the request sets no count */
     bool pairs;         /* in RESP2 each element is two items of the reply */
+    bool by_stream;     /* the reply lists streams, each with its entries */
     bool returns_part;  /* of each element, so the key's memory says little about the reply */
     const char *paging; /* what to use instead */
 };

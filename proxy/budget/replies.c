@@ -90,6 +90,23 @@ static bool judge(const struct writer *writer, const struct rule *rule, struct s
     return enforced;
 }
 
+/* RESP3 has a map of names to entries, and RESP2 a list of such pairs. */
+static int64_t count_entries(struct span reply) {
+    struct span streams;
+    struct span entries;
+    int64_t count = 0;
+    reply_open(reply, &streams);
+    for (struct span stream; (stream = reply_take(&streams)).len > 0;) {
+        struct span pair = stream;
+        if (reply.data[0] != '%') {
+            reply_open(stream, &pair);
+            reply_take(&pair);
+        }
+        count += max_i64(reply_open(pair, &entries), 0);
+    }
+    return count;
+}
+
 bool reply_is_refused(const struct writer *writer, const struct statement *statement,
                       struct span start, size_t length, struct text *out) {
     struct span key;
@@ -99,6 +116,8 @@ bool reply_is_refused(const struct writer *writer, const struct statement *state
     if (!rule || reply_is_error(start))
         return false;
     struct extent extent = {reply_open(start, &items), (int64_t)length};
+    if (read.by_stream)
+        extent.elements = count_entries(start);
     if (read.pairs && writer->caller->pool->identity.protocol == 2)
         extent.elements /= 2;
     return judge(writer, rule, key, &read, extent, out);

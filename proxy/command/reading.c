@@ -72,6 +72,11 @@ static void combined(const struct statement *statement, struct read *read) {
                   statement->command->name[0] == 'z';
 }
 
+static void streams(const struct statement *statement, struct read *read) {
+    (void)statement;
+    read->by_stream = true;
+}
+
 static void sort(const struct statement *statement, struct read *read) {
     read->returns_part = true;
     take_limit(statement, 2, read);
@@ -105,6 +110,7 @@ const struct reading readings[] = {
     {"zrevrangebylex", -4, READ_FOUND, TYPE_ZSET, ZSET_PAGES, zrange},
     {"xrange", -4, READ_ENTRIES, TYPE_STREAM, "XRANGE with COUNT", xrange},
     {"xrevrange", -4, READ_ENTRIES, TYPE_STREAM, "XREVRANGE with COUNT", xrange},
+    {"xread", -4, READ_OTHER, TYPE_STREAM, "XREAD with COUNT", streams},
     {"sort", -2, READ_WHOLE, TYPE_UNKNOWN, "SORT with LIMIT", sort},
     {"sort_ro", -2, READ_WHOLE, TYPE_UNKNOWN, "SORT_RO with LIMIT", sort},
     {0},

@@ -114,7 +114,13 @@ static void unblocked(struct batch *batch) {
     struct job *job = CONTAINER_OF(batch, struct job, batch);
     if (batch->worst == OUTCOME_REPLY && job->statement->command->flags & COMMAND_GROWS)
         budget_note_growth(&job->client->writer, job->statement);
-    job_relay(batch);
+    struct span reply = batch_reply(batch, 0);
+    struct text refusal = {0};
+    if (batch->worst == OUTCOME_REPLY &&
+        reply_is_refused(&job->client->writer, job->statement, reply, reply.len, &refusal))
+        job_answer_text(job, &refusal);
+    else
+        job_relay(batch);
 }
 
 enum progress handle_blocking(struct client *client, const struct statement *statement) {

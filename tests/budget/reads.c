@@ -131,10 +131,22 @@ SCENARIO(budget_reads, a_writes_reply_is_never_dropped) {
               cases);
 }
 
-SCENARIO(budget_reads, an_xread_that_does_not_block_is_held_to_the_bytes_of_its_reply) {
+SCENARIO(budget_reads, an_xread_is_held_to_the_bytes_of_its_reply) {
     struct rig rig = rig_with_rules(RULE("max_reply_bytes: 1000"));
     collection_fill(rig.direct, &collections[STREAM], "k:a", 100);
     EXPECT_SAME(rig.client, rig.direct, "XREAD COUNT 2 STREAMS k:a 0");
     EXPECT(rig.client, "-BIGREPLY *", "XREAD STREAMS k:a 0");
     EXPECT_SAME(rig.client, rig.direct, "XREAD BLOCK 1 STREAMS k:a $");
+}
+
+SCENARIO(budget_reads, xread_counts_entries_whether_or_not_it_blocks) {
+    struct rig rig = rig_with_rules(RULE("max_reply_elements: 2"));
+    struct conn *clients[] = {rig.client, conn_open_resp3(rig.proxy->port)};
+    for (int id = 1; id <= 3; id++)
+        EXPECT(rig.direct, "*", "XADD k:a %d f v", id);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        EXPECT(clients[i], "-BIGREPLY *COUNT*", "XREAD STREAMS k:a 0");
+        EXPECT(clients[i], "-BIGREPLY *COUNT*", "XREAD BLOCK 100 STREAMS k:a 0");
+        EXPECT(clients[i], "*2-0*3-0*", "XREAD BLOCK 100 STREAMS k:a 1");
+    }
 }
