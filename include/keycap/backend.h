@@ -100,19 +100,21 @@ enum call_flag {
     CALL_TO_NODE = 1 << 3,      /* `node` says where it goes, not `slot` */
     CALL_ON_LOGIN_LINK = 1 << 4,
     CALL_ON_SHARED_LINK = 1 << 5, /* even if the caller has links of its own */
-    CALL_NO_RETRY = 1 << 6,
-    CALL_NO_REDIRECT = 1 << 7,
-    CALL_ASKING = 1 << 8,
-    CALL_IN_PIECES = 1 << 9, /* a long reply is offered to the caller's `take_piece` */
-    CALL_KEEPS_DEADLINE = 1 << 10,
-    CALL_LOGS_IN = 1 << 11,
-    CALL_HIDES_KEYS = 1 << 12, /* keycap does not know its slot */
+    CALL_IS_PLAIN =
+        1 << 6, /* runs no script and is never redirected, so its replies need no look */
+    CALL_NO_RETRY = 1 << 7,
+    CALL_NO_REDIRECT = 1 << 8,
+    CALL_ASKING = 1 << 9,
+    CALL_IN_PIECES = 1 << 10, /* a long reply is offered to the caller's `take_piece` */
+    CALL_KEEPS_DEADLINE = 1 << 11,
+    CALL_LOGS_IN = 1 << 12,
+    CALL_HIDES_KEYS = 1 << 13, /* keycap does not know its slot */
 
     /* The router sets these. */
-    CALL_BEGUN = 1 << 13, /* part of the reply has been taken */
-    CALL_REDIRECTED = 1 << 14,
-    CALL_OVERTAKABLE = 1 << 15,
-    CALL_OVERTAKEN = 1 << 16,
+    CALL_BEGUN = 1 << 14, /* part of the reply has been taken */
+    CALL_REDIRECTED = 1 << 15,
+    CALL_OVERTAKABLE = 1 << 16,
+    CALL_OVERTAKEN = 1 << 17,
 };
 
 enum outcome {

@@ -93,7 +93,8 @@ enum verdict {
 /* A quick look that spares most string writes the rest. False proves nothing. */
 bool budget_is_unconcerned(const struct writer *writer, const struct statement *statement);
 /* For a command with COMMAND_GROWS. The ticket's key points into the request that is to be sent;
- * move it along when that is copied. */
+ * move it along when that is copied. With no `out`, any verdict but VERDICT_FORWARD only says to
+ * ask again with one. */
 enum verdict budget_admit(const struct writer *writer, const struct statement *statement,
                           struct ticket *ticket, struct text *out);
 /* Gives VERDICT_FORWARD, VERDICT_WAIT or VERDICT_MEASURE. */

@@ -47,6 +47,8 @@ struct frame {
 /* `input` is not empty, and starts at the request's first byte until that is framed. */
 enum frame_status frame_request(struct request_framer *framer, struct span input,
                                 const struct frame_limits *limits, struct frame *frame);
+/* The usual case alone: a tidy request that has all arrived, and that is within the limits. */
+bool frame_whole_request(struct span input, const struct frame_limits *limits, struct frame *frame);
 /* Makes the rest of an unfinished request come out as FRAME_EMPTY, piece by piece. */
 static inline void frame_skip(struct request_framer *framer) {
     framer->skipping = framer->begun;

@@ -89,7 +89,8 @@ static void answer_unusually(struct link *link, struct call *call, struct slice 
 
 static inline void answer_oldest(struct link *link, struct slice reply) {
     struct call *call = link_take_call(link);
-    if (link->discarding || reply.bytes.data[0] == '-' || call->replies > 1)
+    if (link->discarding ||
+        (!(call->flags & CALL_IS_PLAIN) && (reply.bytes.data[0] == '-' || call->replies > 1)))
         answer_unusually(link, call, reply);
     else
         call_finish(call, OUTCOME_REPLY, reply);

@@ -50,7 +50,7 @@ static enum verdict admit_growth(const struct writer *writer, const struct state
         stat_add(stats, STAT_WRITES_ON_CREDIT, 1);
         return VERDICT_FORWARD;
     }
-    if (!guard_fits(statement, change, ticket))
+    if (!out || !guard_fits(statement, change, ticket))
         return withdraw(ticket, VERDICT_MEASURE);
     enum answer may_script = pool_right(writer->caller->pool, RIGHT_SCRIPT);
     if (may_script != ANSWER_YES)
@@ -82,7 +82,7 @@ static enum verdict admit_change(const struct writer *writer, const struct state
     ticket->rule = NULL;
     /* Anything else may turn out to leave the key as it is. */
     if (change->kind != CHANGE_PUSH || change->flags & (IF_PRESENT | IF_UNKNOWN) ||
-        is_named_user(writer))
+        is_named_user(writer) || !out)
         return VERDICT_MEASURE;
     report_refusal(writer, rule, *change->key,
                    &(struct excess){ticket->oversize_limit, ticket->oversize, NOT_READ}, out);
@@ -153,6 +153,8 @@ enum verdict budget_admit(const struct writer *writer, const struct statement *s
     }
     if (!concerns_a_rule(writer, statement))
         return VERDICT_FORWARD;
+    if (!out)
+        return VERDICT_MEASURE;
     struct statement *kept = statement_keep(statement);
     struct plan *plan = plan_new(writer, &kept, 1);
     plan->own_statement = kept;

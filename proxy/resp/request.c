@@ -236,10 +236,15 @@ __attribute__((noinline)) static enum frame_status frame_in_steps(struct request
     return frame_complete(input, frame);
 }
 
+bool frame_whole_request(struct span input, const struct frame_limits *limits,
+                         struct frame *frame) {
+    return limits->logged_in && frame_whole(input, frame) &&
+           frame->length <= limits->request_bytes && frame->argc <= limits->arguments;
+}
+
 enum frame_status frame_request(struct request_framer *framer, struct span input,
                                 const struct frame_limits *limits, struct frame *frame) {
-    if (!framer->begun && limits->logged_in && frame_whole(input, frame) &&
-        frame->length <= limits->request_bytes && frame->argc <= limits->arguments)
+    if (!framer->begun && frame_whole_request(input, limits, frame))
         return FRAME_DONE;
     return frame_in_steps(framer, input, limits, frame);
 }

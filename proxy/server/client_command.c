@@ -68,7 +68,7 @@ static void set_reply_mode(struct client *client, struct span mode, struct text 
     else if (client->reply_mode != REPLY_OFF)
         client->reply_mode = REPLY_SKIP;
     if (own && on)
-        own->flags &= ~(uint32_t)REQUEST_SILENT;
+        own->flags &= ~REQUEST_SILENT;
     if (on || !own)
         text_append(out, SPAN("+OK\r\n"));
 }

@@ -38,7 +38,7 @@ bool forward_must_see_more(struct request *request, struct span start, size_t kn
     const struct rule *rule = reply_rule(writer, request->statement);
     if (rule->max_reply_bytes && (int64_t)known_length <= rule->max_reply_bytes)
         return true;
-    request->flags &= ~(uint32_t)REQUEST_GAUGED;
+    request->flags &= ~REQUEST_GAUGED;
     if (reply_is_refused(writer, request->statement, start, known_length, &refusal)) {
         request->flags |= REQUEST_TOO_BIG;
         request->reply = text_slice(&refusal);

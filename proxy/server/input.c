@@ -104,6 +104,30 @@ static inline enum progress offer(struct client *client, const struct frame *fra
     return dispatch(client, &statement);
 }
 
+/* Takes the requests at the start of the input that can travel as one. Returns how many. */
+static int64_t take_run(struct client *client, struct span *input,
+                        const struct frame_limits *limits) {
+    const struct command_table *commands = client->worker->router->topology.commands;
+    struct frame *frame = &client->worker->frame;
+    struct span rest = *input;
+    struct run run = {0};
+    uint32_t room = client->window - client->pending;
+    while (rest.len > 0 && run.count < room && frame_whole_request(rest, limits, frame)) {
+        struct statement statement = {command_find(commands, frame->argc, frame->argv),
+                                      frame->argc,
+                                      frame->argv,
+                                      {{rest.data, frame->length}, NULL}};
+        if (!run_take(&run, client, &statement))
+            break;
+        rest = span_from(rest, frame->length);
+    }
+    int64_t taken = run.count;
+    if (taken > 0)
+        run_send(&run, client);
+    *input = rest;
+    return taken;
+}
+
 /* Returns what is left of the input. */
 static struct span process(struct client *client, struct slice input) {
     struct worker *worker = client->worker;
@@ -111,12 +135,24 @@ static struct span process(struct client *client, struct slice input) {
     struct frame_limits limits = limits_of(client);
     bool is_tight = !account_has_room(0);
     int64_t requests = 0;
+    bool tries_runs = !is_tight;
+    bool last_was_run = false;
     client->needed = 0;
     while (input.bytes.len > 0 && may_proceed(client) &&
            (!client->refusal || send_refusal(client))) {
         if (client->was_refused) {
             input.bytes = turn_back_flood(client, input.bytes, &limits);
             continue;
+        }
+        if (tries_runs && !client->framer.begun && client->scouted_requests == 0 &&
+            run_may_start(client)) {
+            int64_t taken = take_run(client, &input.bytes, &limits);
+            requests += taken;
+            /* A request that ends a run is framed twice, so two in a row end the attempts. */
+            tries_runs = taken > 0 || requests == 0 || last_was_run;
+            last_was_run = taken > 0;
+            if (taken > 0)
+                continue;
         }
         enum frame_status status = frame_request(&client->framer, input.bytes, &limits, frame);
         if (status == FRAME_DONE) {

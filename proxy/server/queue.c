@@ -27,7 +27,9 @@ static inline struct request *take_from(struct block *slab, struct client *clien
     request->next = NULL;
     request->statement = NULL;
     request->transaction = NULL;
-    request->flags = request->skipped_replies = 0;
+    request->flags = 0;
+    request->answers = 1;
+    request->skipped_replies = 0;
     request->ticket.rule = NULL;
     request->ticket.plan = NULL;
     client->pending++;
@@ -125,21 +127,21 @@ void requests_drop_replies(struct client *client) {
     }
 }
 
-static void narrow_window(struct client *client, size_t reply_len) {
-    int64_t fitting = max_i64(WINDOW_BYTES / (int64_t)reply_len, 1);
-    client->window = (uint32_t)min_i64(client->window + 1, fitting);
-    if (reply_len >= HEAVY_MESSAGE)
-        client->heavy_until = client_now(client) + HEAVY_SPELL_MS;
+static void adjust_window(struct client *client, const struct request *request, size_t reply_len) {
+    int64_t wider = client->window + (client->window_is_full ? request->answers : 0);
+    int64_t fitting = WIDEST_WINDOW;
+    if (reply_len > (size_t)SMALL_REPLY * request->answers) {
+        fitting = max_i64((int64_t)WINDOW_BYTES * request->answers / (int64_t)reply_len, 1);
+        if (reply_len >= (size_t)HEAVY_MESSAGE * request->answers)
+            client->heavy_until = client_now(client) + HEAVY_SPELL_MS;
+    }
+    client->window = (uint32_t)min_i64(wider, fitting);
 }
 
 void request_answer(struct request *request, struct slice reply) {
     struct client *client = client_of(&request->call);
-    if (reply.bytes.len > SMALL_REPLY && !(request->call.flags & CALL_BEGUN))
-        narrow_window(client, reply.bytes.len);
-    else if (client->window_is_full && client->window < WIDEST_WINDOW &&
-             !(request->call.flags & CALL_BEGUN))
-        client->window++;
-
+    adjust_window(client, request,
+                  reply.bytes.len + (request->call.flags & CALL_BEGUN ? request->streamed : 0));
     if (request != client->oldest) {
         hold_reply(client, request, reply);
         if (client->held_bytes > OUTPUT_MARK)
@@ -163,7 +165,7 @@ bool request_take_piece(struct call *call, struct slice piece, size_t known_leng
     struct request *request = CONTAINER_OF(call, struct request, call);
     struct client *client = client_of(call);
     if (!(call->flags & CALL_BEGUN)) {
-        if (reply_is_error(piece.bytes) ||
+        if ((request->answers == 1 && reply_is_error(piece.bytes)) ||
             forward_must_see_more(request, piece.bytes, known_length))
             return false;
         if (is_heard(client, request) && request != client->oldest &&
@@ -172,7 +174,9 @@ bool request_take_piece(struct call *call, struct slice piece, size_t known_leng
         request->streamed = 0;
     }
     request->streamed += piece.bytes.len;
-    narrow_window(client, request->streamed + known_length - piece.bytes.len);
+    size_t known = request->streamed + known_length - piece.bytes.len;
+    if (known > (size_t)SMALL_REPLY * request->answers)
+        adjust_window(client, request, known);
     if (is_heard(client, request) && !(request->flags & REQUEST_TOO_BIG)) {
         outbox_add(&client->out, piece);
         client_wake(client);
@@ -180,7 +184,7 @@ bool request_take_piece(struct call *call, struct slice piece, size_t known_leng
     return true;
 }
 
-static bool closes_on_failure(const struct client *client) {
+bool client_closes_on_failure(const struct client *client) {
     const struct config *config = client->worker->server->config;
     enum backend_mode mode = client->worker->router->topology.mode;
     if (config->backend.on_failure != ON_FAILURE_BY_BACKEND)
@@ -206,7 +210,7 @@ bool write_failure(struct client *client, enum outcome outcome, struct text *out
         return false;
     bool in_doubt = outcome == OUTCOME_IN_DOUBT;
     stat_add(stats, in_doubt ? STAT_ERRORS_INDOUBT : STAT_ERRORS_UNAVAILABLE, 1);
-    if (closes_on_failure(client))
+    if (client_closes_on_failure(client))
         return false;
     write_error(out, in_doubt ? "INDOUBT the write was sent, and whether it took effect is unknown"
                               : "UNAVAILABLE no backend answered in time; nothing was changed");

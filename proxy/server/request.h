@@ -20,11 +20,13 @@ struct request {
     struct block *slab;
     struct statement *statement;     /* kept only if it is needed later */
     struct transaction *transaction; /* likewise */
-    uint32_t flags;
+    uint16_t flags;
+    uint16_t answers;         /* more than one for a run */
     uint32_t skipped_replies; /* the first few are not for the client */
     struct ticket ticket;     /* an ordinary request touches nothing past the start of this */
     struct slice reply;       /* while an earlier request is unanswered */
     size_t streamed;
+    struct block *tickets; /* a run's */
 };
 
 static inline struct client *client_of(const struct call *call) {
@@ -56,6 +58,7 @@ void request_answer(struct request *request, struct slice reply);
 /* Releases the text. */
 void request_answer_text(struct request *request, struct text *reply);
 void request_fail(struct request *request, enum outcome outcome);
+bool client_closes_on_failure(const struct client *client);
 /* Writes the error for an outcome. False if the connection must be closed instead. */
 bool write_failure(struct client *client, enum outcome outcome, struct text *out);
 bool request_take_piece(struct call *call, struct slice piece, size_t known_length);
@@ -68,6 +71,25 @@ enum progress client_overloaded(struct client *client, const char *limit);
 void client_push(struct client *client, struct slice message);
 /* Frees the replies that a closed client will never get. */
 void requests_drop_replies(struct client *client);
+
+/* run.c. A run starts zeroed, and must be sent before another starts. */
+struct run_ticket {
+    struct ticket ticket;
+    size_t place; /* of its request in the run */
+};
+
+struct run {
+    struct span bytes;
+    uint16_t count;
+    uint16_t ticket_count; /* in its worker's `run_tickets` */
+    uint16_t flags;        /* of all its commands */
+    const struct command *last;
+};
+
+bool run_may_start(const struct client *client);
+/* The request must lie right behind the run's. False if it has to go by itself. */
+bool run_take(struct run *run, const struct client *client, const struct statement *statement);
+void run_send(const struct run *run, struct client *client);
 
 /* forward.c */
 struct route {

@@ -1,5 +1,5 @@
 /* A thread that serves clients. */
-#include "client.h"
+#include "request.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -119,6 +119,7 @@ bool worker_init(struct worker *worker, struct server *server) {
         return false;
     }
     worker->server = server;
+    worker->run_tickets = mem_zalloc(WIDEST_WINDOW * sizeof *worker->run_tickets);
     worker->router = router_new(&worker->loop, server->directory);
     worker->keeper = bookkeeper_new(server->budgets, worker->router);
     worker->wait_timer = evtimer_new(worker->loop.base, wake_waiters, worker);
@@ -144,6 +145,7 @@ void worker_destroy(struct worker *worker) {
     bookkeeper_free(worker->keeper);
     router_free(worker->router);
     block_release(worker->request_slab);
+    free(worker->run_tickets);
     frame_release(&worker->frame);
     event_free(worker->wait_timer);
     event_free(worker->chores_timer);

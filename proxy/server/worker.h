@@ -40,6 +40,7 @@ struct worker {
     struct bookkeeper *keeper;
     struct frame frame;
     struct block *request_slab;
+    struct run_ticket *run_tickets; /* of the run being taken */
 
     struct client *clients;
     struct client *waiting;
