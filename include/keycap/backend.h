@@ -100,21 +100,22 @@ enum call_flag {
     CALL_TO_NODE = 1 << 3,      /* `node` says where it goes, not `slot` */
     CALL_ON_LOGIN_LINK = 1 << 4,
     CALL_ON_SHARED_LINK = 1 << 5, /* even if the caller has links of its own */
-    CALL_IS_PLAIN =
-        1 << 6, /* runs no script and is never redirected, so its replies need no look */
-    CALL_NO_RETRY = 1 << 7,
-    CALL_NO_REDIRECT = 1 << 8,
-    CALL_ASKING = 1 << 9,
-    CALL_IN_PIECES = 1 << 10, /* a long reply is offered to the caller's `take_piece` */
-    CALL_KEEPS_DEADLINE = 1 << 11,
-    CALL_LOGS_IN = 1 << 12,
-    CALL_HIDES_KEYS = 1 << 13, /* keycap does not know its slot */
+    CALL_RUNS_SCRIPT = 1 << 6,    /* a user's */
+    CALL_IS_PLAIN = 1 << 7,       /* is never redirected, so its replies need no look */
+    CALL_NO_RETRY = 1 << 8,
+    CALL_NO_REDIRECT = 1 << 9,
+    CALL_ASKING = 1 << 10,
+    CALL_IN_PIECES = 1 << 11, /* a long reply is offered to the caller's `take_piece` */
+    CALL_KEEPS_DEADLINE = 1 << 12,
+    CALL_LOGS_IN = 1 << 13,
+    CALL_HIDES_KEYS = 1 << 14, /* keycap does not know its slot */
 
     /* The router sets these. */
-    CALL_BEGUN = 1 << 14, /* part of the reply has been taken */
-    CALL_REDIRECTED = 1 << 15,
-    CALL_OVERTAKABLE = 1 << 16,
-    CALL_OVERTAKEN = 1 << 17,
+    CALL_BEGUN = 1 << 15, /* part of the reply has been taken */
+    CALL_REDIRECTED = 1 << 16,
+    CALL_IS_MARK = 1 << 17,
+    CALL_OVERTAKABLE = 1 << 18,
+    CALL_OVERTAKEN = 1 << 19,
 };
 
 enum outcome {

@@ -70,7 +70,8 @@ enum command_flag {
     COMMAND_SETS_STRINGS =
         1 << 8, /* to values that it carries, so none is longer than the request */
     COMMAND_ENDS_A_STALL = 1 << 9, /* so it must not queue behind what is stalled */
-    COMMAND_NO_MULTI = 1 << 10,    /* Redis refuses it inside a transaction, and aborts that */
+    COMMAND_RUNS_SCRIPT = 1 << 10,
+    COMMAND_NO_MULTI = 1 << 11, /* Redis refuses it inside a transaction, and aborts that */
 };
 
 /* One run of keys. It starts at `index`, or after `keyword`, which is sought from `index` on. */

@@ -34,21 +34,33 @@ static void put_on_link(struct link *link, struct call *call, struct slice reque
     link_submit(link, call);
 }
 
-static void free_asking(struct call *call, enum outcome outcome, struct slice reply) {
+static void free_extra(struct call *call, enum outcome outcome, struct slice reply) {
     (void)outcome;
     (void)reply;
     account_free(call, sizeof *call);
 }
 
-static void send_asking(struct link *link, const struct call *before) {
-    struct call *asking = account_alloc(sizeof *asking);
-    *asking = (struct call){.caller = before->caller,
-                            .done = free_asking,
-                            .deadline = before->deadline,
-                            .replies = 1,
-                            .node = NO_NODE,
-                            .flags = CALL_NO_RETRY | CALL_NO_REDIRECT};
-    put_on_link(link, asking, slice_borrow(SPAN("*1\r\n$6\r\nASKING\r\n")));
+static void send_before(struct link *link, const struct call *call, struct span request,
+                        uint32_t flags) {
+    struct call *extra = account_alloc(sizeof *extra);
+    *extra = (struct call){.caller = call->caller,
+                           .done = free_extra,
+                           .deadline = call->deadline,
+                           .replies = 1,
+                           .node = NO_NODE,
+                           .flags = CALL_NO_RETRY | CALL_NO_REDIRECT | flags};
+    put_on_link(link, extra, slice_borrow(request));
+}
+
+/* Some servers leave line breaks in a script's error, so that its rest looks like more replies. A
+ * mark with a known reply keeps those from the next caller. HELLO needs no right. */
+static void fence_off_scripts(struct link *link, const struct call *call) {
+    if (link->script_caller && link->script_caller != call->caller) {
+        send_before(link, call, SPAN("*1\r\n$5\r\nHELLO\r\n"), CALL_IS_MARK);
+        link->script_caller = NULL;
+    }
+    if (call->flags & CALL_RUNS_SCRIPT)
+        link->script_caller = call->caller;
 }
 
 static void note_delayable(struct caller *caller, const struct call *call) {
@@ -81,8 +93,9 @@ void call_transmit(struct call *call, struct slice request) {
     }
     if (call->flags & CALL_SEVERAL_KEYS)
         note_delayable(caller, call);
+    fence_off_scripts(link, call);
     if (call->flags & CALL_ASKING)
-        send_asking(link, call);
+        send_before(link, call, SPAN("*1\r\n$6\r\nASKING\r\n"), 0);
     put_on_link(link, call, request);
 }
 

@@ -36,6 +36,7 @@ struct link {
     struct text gathered; /* a listener's replies to the oldest call, without the pushes */
     uint32_t gathered_replies;
     bool discarding;
+    const struct caller *script_caller; /* has sent a script since the last mark; only compared */
 
     bool idle;
     bool hanging_up;

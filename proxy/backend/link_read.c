@@ -9,8 +9,6 @@ enum {
     SLOW_READER_MS = 200,
 };
 
-#define TORN_ERROR "a script's error holds a line break"
-
 static bool is_listened_to(const struct link *link) {
     return link->owner && link->owner->listening;
 }
@@ -42,34 +40,9 @@ static void hear_greeting(struct link *link, struct span reply) {
     }
 }
 
-/* Some servers leave line breaks in a script's error, so that its rest looks like more replies. The
- * whole error would end by naming the script. */
-static bool is_torn_error(struct span reply) {
-    return span_starts(reply, "-ERR user_") && !memmem(reply.data, reply.len, " script: ", 9);
-}
-
-static bool holds_torn_error(struct span replies) {
-    struct span items = replies;
-    if (!memmem(replies.data, replies.len, "-ERR user_", 10))
-        return false;
-    reply_open(reply_last(replies), &items);
-    while (items.len > 0) {
-        if (is_torn_error(reply_take(&items)))
-            return true;
-    }
-    return is_torn_error(replies);
-}
-
-/* A script can also raise an error with any start. Its end then passes for a status or a number. */
-static bool starts_with_torn_end(struct span input) {
-    while (span_starts(input, "+") || span_starts(input, ":")) {
-        const char *end = memchr(input.data, '\n', input.len);
-        size_t len = end ? (size_t)(end + 1 - input.data) : input.len;
-        if (memmem(input.data, len, ", on @user_", 11))
-            return true;
-        input = span_from(input, len);
-    }
-    return false;
+static bool is_own_hello(const struct link *link, struct span reply) {
+    int64_t id = 0;
+    return reply_to_integer(reply_find(reply, "id"), &id) && id == link->id;
 }
 
 static void answer_unusually(struct link *link, struct call *call, struct slice reply) {
@@ -79,17 +52,17 @@ static void answer_unusually(struct link *link, struct call *call, struct slice 
                     (struct slice){0});
         return;
     }
-    bool torn = !(call->flags & CALL_BEGUN) && holds_torn_error(reply.bytes);
+    bool torn = call->flags & CALL_IS_MARK && !is_own_hello(link, reply.bytes);
     bool unclean = link->pool->one_at_a_time && !reply_shows_reset(reply_last(reply.bytes));
     if (!retry_after_reply(call, reply.bytes))
         call_finish(call, OUTCOME_REPLY, reply);
     if (torn || unclean)
-        link_close(link, SETBACK_LOST, torn ? TORN_ERROR : NULL);
+        link_close(link, SETBACK_LOST, torn ? "a script's error holds a line break" : NULL);
 }
 
 static inline void answer_oldest(struct link *link, struct slice reply) {
     struct call *call = link_take_call(link);
-    if (link->discarding ||
+    if (link->discarding || call->flags & CALL_IS_MARK ||
         (!(call->flags & CALL_IS_PLAIN) && (reply.bytes.data[0] == '-' || call->replies > 1)))
         answer_unusually(link, call, reply);
     else
@@ -169,15 +142,12 @@ static struct span consume(struct link *link, struct slice input) {
         }
         link->scanned = 0;
         input.bytes = span_from(input.bytes, reply.bytes.len);
-        bool is_error = reply.bytes.data[0] == '-';
         if (ordinary)
             answer_oldest(link, reply);
         else if (link->state == LINK_GREETING)
             hear_greeting(link, reply.bytes);
         else
             hear_message(link, reply);
-        if (is_error && starts_with_torn_end(input.bytes))
-            link_close(link, SETBACK_LOST, TORN_ERROR);
     }
     return input.bytes;
 }
@@ -258,5 +228,7 @@ void link_read(struct link *link) {
         input = inbox_slice(&link->in);
     }
     inbox_keep(&link->in, consume(link, input));
+    if (!link->oldest)
+        link->script_caller = NULL;
     push_back(link);
 }

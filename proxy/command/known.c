@@ -17,6 +17,7 @@
 #define ADMIN(text) IS(text, -1, FORWARD), WRITES
 #define GROUP(text, how) IS(text, -1, how), .flags = COMMAND_CONTAINER
 #define ADMIN_GROUP(text) IS(text, -1, FORWARD), .flags = COMMAND_CONTAINER | COMMAND_MAY_WRITE
+#define SCRIPT(text) IS(text, -3, FORWARD), .flags = COMMAND_RUNS_SCRIPT, .keys = {COUNTED_KEYS(2)}
 #define EVERYWHERE(text, how) IS(text, -1, EVERY_PRIMARY), .merge = MERGE_##how
 
 const struct command known_commands[] = {
@@ -63,11 +64,11 @@ const struct command known_commands[] = {
     {EVERYWHERE("save", FIRST), WRITES},
     {EVERYWHERE("bgsave", FIRST), WRITES},
     {EVERYWHERE("bgrewriteaof", FIRST), WRITES},
-    {EVERYWHERE("script|load", FIRST)},
+    {EVERYWHERE("script|load", FIRST), .flags = COMMAND_RUNS_SCRIPT},
     {EVERYWHERE("script|exists", EACH_LEAST)},
     {EVERYWHERE("script|flush", FIRST), WRITES},
     {EVERYWHERE("script|kill", ANY_SUCCESS), .flags = COMMAND_MAY_WRITE | COMMAND_ENDS_A_STALL},
-    {EVERYWHERE("function|load", FIRST), WRITES},
+    {EVERYWHERE("function|load", FIRST), .flags = COMMAND_MAY_WRITE | COMMAND_RUNS_SCRIPT},
     {EVERYWHERE("function|delete", FIRST), WRITES},
     {EVERYWHERE("function|flush", FIRST), WRITES},
     {EVERYWHERE("function|restore", FIRST), WRITES},
@@ -113,9 +114,12 @@ const struct command known_commands[] = {
     {IS("wait", 3, WAIT)},
     {IS("waitaof", 4, WAIT)},
 
-    {IS("eval", -3, FORWARD), .keys = {COUNTED_KEYS(2)}},
-    {IS("evalsha", -3, FORWARD), .keys = {COUNTED_KEYS(2)}},
-    {IS("fcall", -3, FORWARD), .keys = {COUNTED_KEYS(2)}},
+    {SCRIPT("eval")},
+    {SCRIPT("evalsha")},
+    {SCRIPT("fcall")},
+    {SCRIPT("eval_ro")},
+    {SCRIPT("evalsha_ro")},
+    {SCRIPT("fcall_ro")},
     {IS("msetnx", -3, FORWARD), .keys = {KEYS(1, -1, 2)}},
     {IS("msetex", -4, FORWARD), .keys = {{.index = 1, .counted = true, .first = 1, .step = 2}}},
     {IS("zunion", -3, FORWARD), .keys = {COUNTED_KEYS(1)}},

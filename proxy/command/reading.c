@@ -119,7 +119,7 @@ const struct reading readings[] = {
 bool statement_read(const struct statement *statement, struct read *read) {
     const struct command *command = statement->command;
     const struct reading *reading = command->reading;
-    bool is_script = !reading && command->keys[0].counted;
+    bool is_script = command->flags & COMMAND_RUNS_SCRIPT;
     bool pages = strstr(command->name, "scan");
     if (!(command->flags & COMMAND_READS) || is_script || pages ||
         (command->effect && find_word(statement, 2, "store")))

@@ -5,6 +5,8 @@ enum { MOST_HEAVY_LINKS = 64, GIVE_WAY_MS = 5, LONGEST_SAMPLE_KEY = 128 };
 
 struct route route_of(const struct client *client, const struct statement *statement) {
     struct route route = {NO_SLOT, statement->command->flags & COMMAND_MAY_WRITE ? CALL_WRITES : 0};
+    if (statement->command->flags & COMMAND_RUNS_SCRIPT)
+        route.flags |= CALL_RUNS_SCRIPT;
     if (router_is_cluster(client->worker->router)) {
         bool several = false;
         route.slot = statement_slot(statement, &several);

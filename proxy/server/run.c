@@ -39,8 +39,9 @@ static inline bool admit(struct run *run, const struct client *client,
 static inline bool may_join(struct run *run, const struct client *client,
                             const struct statement *statement) {
     const struct command *command = statement->command;
-    bool may_run_a_script = command->keys[0].counted;
-    if (command->handling > HANDLE_SPREAD || may_run_a_script || command == &command_misused)
+
+    if (command->handling > HANDLE_SPREAD || command->flags & COMMAND_RUNS_SCRIPT ||
+        command == &command_misused)
         return false;
     if (!(command->flags & COMMAND_MAY_WRITE))
         return run->ticket_count == 0 && !reply_rule(&client->writer, statement);

@@ -44,6 +44,8 @@ SCENARIO(scripts, an_error_with_a_line_break_never_reaches_a_neighbour) {
         "error(\"one\\r\\n+two\", 0)",
         "error({err = \"one\\r\\n+two\"})",
         "return redis.error_reply(\"one\\r\\n+two\")",
+        "error(\"one\\r\\n-two\", 0)",
+        "error({err = \"one\\r\\n$3\\r\\ntwo\\r\\n-three\"})",
         "return redis.status_reply(\"one\\r\\n+two\")",
         "return redis.call(\"one\\r\\n+two\")",
     };
