@@ -301,8 +301,9 @@ bool replies_redirect(struct span replies);
 bool reply_is_denial(struct span reply);
 bool reply_bars_key(struct span reply);
 /* What Redis lately said about a right of the pool's user. */
-enum answer pool_last_right(const struct pool *pool, enum right right); /* however long ago */
 enum answer pool_right(const struct pool *pool, enum right right);
+/* The same, however long ago. */
+enum answer pool_last_right(const struct pool *pool, enum right right);
 void pool_doubt_rights(struct pool *pool);
 /* Asks Redis, with a key that the user would name. Takes effect in pool_right(). */
 void rights_ask(struct caller *caller, enum right right, struct span key,

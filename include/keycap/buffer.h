@@ -28,8 +28,7 @@ static inline struct span span_from(struct span span, size_t offset) {
 }
 
 static inline bool span_starts(struct span span, const char *prefix) {
-    return span.len > 0 && span.len >= strlen(prefix) &&
-           memcmp(span.data, prefix, strlen(prefix)) == 0;
+    return span.len >= strlen(prefix) && memcmp(span.data, prefix, strlen(prefix)) == 0;
 }
 
 bool span_equals(struct span a, struct span b);

@@ -47,7 +47,7 @@ struct span facts_about(struct facts *facts, int db, const char *command, struct
     return facts_get(facts, db, key, 2, (struct span[]){span_of(command), key});
 }
 
-static int64_t as_number(struct span reply) {
+int64_t fact_number(struct span reply) {
     int64_t number = reply_is_nil(reply) ? 0 : NOT_READ;
     reply_to_integer(reply, &number);
     return number;
@@ -57,18 +57,18 @@ int64_t facts_size(struct facts *facts, int db, struct span key, enum value_type
     if (type_size_command(*type)) {
         struct span reply = facts_about(facts, db, type_size_command(*type), key);
         if (!span_starts(reply, "-WRONGTYPE"))
-            return as_number(reply);
+            return fact_number(reply);
     }
     struct span name = facts_about(facts, db, "TYPE", key);
     *type = span_starts(name, "+") ? type_named(reply_text(name)) : TYPE_UNKNOWN;
     if (!type_size_command(*type))
         return *type == TYPE_UNKNOWN ? NOT_READ : 0;
-    return as_number(facts_about(facts, db, type_size_command(*type), key));
+    return fact_number(facts_about(facts, db, type_size_command(*type), key));
 }
 
 int64_t facts_memory(struct facts *facts, int db, struct span key, int64_t samples) {
     struct span argv[] = {SPAN("MEMORY"), SPAN("USAGE"), key, SPAN("SAMPLES"), DIGITS(samples)};
-    return as_number(facts_get(facts, db, key, COUNT_OF(argv), argv));
+    return fact_number(facts_get(facts, db, key, COUNT_OF(argv), argv));
 }
 
 void write_largest_query(struct text *out, struct span key) {
@@ -83,7 +83,7 @@ int64_t facts_largest(struct facts *facts, int db, struct span key) {
     write_largest_query(&request, key);
     struct span reply = find_or_ask(facts, db, key, text_slice(&request).bytes);
     text_release(&request);
-    return as_number(reply);
+    return fact_number(reply);
 }
 
 struct span fact_key(const struct fact *fact) {

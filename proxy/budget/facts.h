@@ -40,6 +40,8 @@ bool facts_send(struct facts *facts, struct caller *caller);
 size_t facts_count(const struct facts *facts);
 void facts_clear(struct facts *facts);
 
+/* A reply as a number: 0 for nil, and NOT_READ for anything else. */
+int64_t fact_number(struct span reply);
 struct span fact_key(const struct fact *fact);
 struct span fact_command(const struct fact *fact);
 struct span fact_reply(const struct fact *fact);

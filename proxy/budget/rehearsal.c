@@ -5,31 +5,34 @@ struct script {
     struct text *out;
     uint32_t commands;
     int db;
+    struct text name;
 };
 
-static void add(struct script *script, int db, const char *command, struct span key,
-                const char *option) {
-    struct text name = {0};
-    if (db != script->db) {
-        WRITE_COMMAND(script->out, SPAN("SELECT"), DIGITS(db));
-        script->db = db;
-        script->commands++;
-    }
-    if (!command)
+static void select_db(struct script *script, int db) {
+    if (db == script->db)
         return;
-    write_scratch_name(&name, key);
-    struct span scratch = text_slice(&name).bytes;
-    if (strcmp(command, "COPY") == 0)
-        WRITE_COMMAND(script->out, span_of(command), key, scratch, SPAN("REPLACE"));
-    else if (strcmp(command, "MEMORY") == 0)
-        WRITE_COMMAND(script->out, span_of(command), SPAN("USAGE"), scratch, SPAN("SAMPLES"),
-                      span_of(option));
-    else if (strcmp(command, "EVAL") == 0)
-        write_largest_query(script->out, scratch);
-    else
-        WRITE_COMMAND(script->out, span_of(command), scratch);
-    text_release(&name);
+    WRITE_COMMAND(script->out, SPAN("SELECT"), DIGITS(db));
+    script->db = db;
     script->commands++;
+}
+
+/* Begins a command on a key's scratch copy, and returns its name, which is good until the next. */
+static struct span begin(struct script *script, const struct plan_key *key) {
+    select_db(script, key->db);
+    script->commands++;
+    text_restart(&script->name);
+    write_scratch_name(&script->name, key->name);
+    return text_slice(&script->name).bytes;
+}
+
+static void add(struct script *script, const char *command, const struct plan_key *key) {
+    struct span scratch = begin(script, key);
+    WRITE_COMMAND(script->out, span_of(command), scratch);
+}
+
+static void add_memory(struct script *script, const struct plan_key *key) {
+    struct span scratch = begin(script, key);
+    WRITE_COMMAND(script->out, SPAN("MEMORY"), SPAN("USAGE"), scratch, SPAN("SAMPLES"), SPAN("0"));
 }
 
 static void mark_changed(const struct plan *plan, int db, const struct statement *statement,
@@ -56,7 +59,7 @@ static void add_step(struct script *script, const struct plan *plan, const struc
         free(is_scratch);
         return;
     }
-    add(script, step->db, NULL, SPAN(""), NULL);
+    select_db(script, step->db);
     write_header(script->out, '*', (int64_t)statement->argc);
     for (size_t i = 0; i < statement->argc; i++) {
         struct text name = {0};
@@ -73,7 +76,7 @@ static void add_removals(struct script *script, const struct plan *plan, const s
     for (const struct plan_key *key = plan->keys; key; key = key->hh.next) {
         if (key->changed &&
             (!flush || key->db == flush->db || command_is(flush->statement->command, "flushall")))
-            add(script, key->db, "UNLINK", key->name, NULL);
+            add(script, "UNLINK", key);
     }
 }
 
@@ -110,29 +113,30 @@ static bool may_be(const struct plan_key *key, enum value_type type) {
 }
 
 static void add_measurements(struct script *script, struct plan_key *key) {
-    add(script, key->db, NULL, key->name, NULL);
+    select_db(script, key->db);
     key->measured_at = script->commands;
     for (enum value_type type = TYPE_STRING; type < TYPE_OTHER; type++) {
         if (may_be(key, type))
-            add(script, key->db, type_size_command(type), key->name, NULL);
+            add(script, type_size_command(type), key);
     }
     if (key->rule->max_bytes && (key->now.confused || key->now.type != TYPE_STRING))
-        add(script, key->db, "MEMORY", key->name, "0");
+        add_memory(script, key);
     if (key->rule->max_element_bytes && key->now.largest.high > key->rule->max_element_bytes)
-        add(script, key->db, "EVAL", key->name, NULL);
+        write_largest_query(script->out, begin(script, key));
 }
 
 uint32_t rehearsal_write(struct plan *plan, struct text *out) {
-    struct script script = {out, 0, db_of(plan->writer.caller)};
+    struct script script = {.out = out, .db = db_of(plan->writer.caller)};
     WRITE_COMMAND(out, SPAN("MULTI"));
     for (struct plan_key *key = plan->keys; key; key = key->hh.next) {
         key->copied_at = 0;
         if (!needs_copy(plan, key))
             continue;
-        add(&script, key->db, "COPY", key->name, NULL);
+        struct span scratch = begin(&script, key);
+        WRITE_COMMAND(out, SPAN("COPY"), key->name, scratch, SPAN("REPLACE"));
         if (key->judged && key->memory_read != NOT_READ) {
             key->copied_at = script.commands;
-            add(&script, key->db, "MEMORY", key->name, "0");
+            add_memory(&script, key);
         }
     }
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
@@ -146,31 +150,26 @@ uint32_t rehearsal_write(struct plan *plan, struct text *out) {
             add_measurements(&script, key);
     }
     add_removals(&script, plan, NULL);
-    add(&script, db_of(plan->writer.caller), NULL, SPAN(""), NULL);
+    select_db(&script, db_of(plan->writer.caller));
+    text_release(&script.name);
     WRITE_COMMAND(out, SPAN("EXEC"));
     return script.commands + 2;
-}
-
-static int64_t number_in(struct span reply) {
-    int64_t number = reply_is_nil(reply) ? 0 : NOT_READ;
-    reply_to_integer(reply, &number);
-    return number;
 }
 
 static void read_measurements(struct plan_key *key, const struct span *results) {
     const struct span *at = &results[key->measured_at];
     struct shape shape = {.type = TYPE_OTHER, .sure = true, .largest = key->now.largest};
     for (enum value_type type = TYPE_STRING; type < TYPE_OTHER; type++) {
-        int64_t size = may_be(key, type) ? number_in(*at++) : NOT_READ;
+        int64_t size = may_be(key, type) ? fact_number(*at++) : NOT_READ;
         if (size != NOT_READ) {
             shape.type = type;
             shape.size = exactly(size);
         }
     }
     if (key->rule->max_bytes && (key->now.confused || key->now.type != TYPE_STRING))
-        shape.memory = exactly(max_i64(number_in(*at++), 0));
+        shape.memory = exactly(max_i64(fact_number(*at++), 0));
     if (key->rule->max_element_bytes && key->now.largest.high > key->rule->max_element_bytes) {
-        int64_t largest = number_in(*at);
+        int64_t largest = fact_number(*at);
         /* Oversize elements that were there before do not count, so only a new key is held to it.
          */
         if (key->replaced || largest <= key->rule->max_element_bytes)
@@ -180,7 +179,7 @@ static void read_measurements(struct plan_key *key, const struct span *results) 
     }
     /* A copy is laid out more tightly than its original, so it is compared with itself. */
     if (key->copied_at)
-        key->first.memory = exactly(max_i64(number_in(results[key->copied_at]), 0));
+        key->first.memory = exactly(max_i64(fact_number(results[key->copied_at]), 0));
     key->now = shape;
 }
 
