@@ -101,6 +101,9 @@ static inline bool change_grows(const struct change *change) {
     return change->kind != CHANGE_NONE && change->kind <= CHANGE_LAST_GROWING;
 }
 
+/* Whether it is a write whose reply holds nothing that Redis has stored. */
+bool statement_replies_briefly(const struct statement *statement);
+
 struct payload {
     int64_t total;
     int64_t largest;

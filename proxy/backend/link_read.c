@@ -4,6 +4,7 @@
 enum {
     READ_SIZE = 64 * 1024,
     SMALLEST_READ = 512,
+    TIGHT_READ = 4 * 1024,
     PIECE_SIZE = 256 * 1024,
     ALWAYS_FITS = 1024 * 1024,
     SLOW_READER_MS = 200,
@@ -178,8 +179,11 @@ static void push_back(struct link *link) {
 
 static struct iovec reading_space(struct link *link) {
     bool in_pieces = link->oldest && link->oldest->flags & CALL_BEGUN;
-    if (!link->in.block && !in_pieces)
-        return (struct iovec){link->router->loop->scratch, LOOP_SCRATCH_SIZE};
+    if (!link->in.block && !in_pieces) {
+        /* The start of a message is kept while it waits for room, by every subscriber. */
+        bool sips = is_listened_to(link) && !account_has_room((size_t)account_limit() / 4);
+        return (struct iovec){link->router->loop->scratch, sips ? TIGHT_READ : LOOP_SCRATCH_SIZE};
+    }
     int64_t wanted = (int64_t)link->framer.bulk_left;
     if (in_pieces || link->discarding)
         wanted = min_i64(wanted, PIECE_SIZE);
@@ -192,11 +196,8 @@ static struct iovec reading_space(struct link *link) {
  */
 static bool lacks_room(const struct link *link) {
     bool in_pieces = link->discarding || (link->oldest && link->oldest->flags & CALL_BEGUN);
-    if (!link->owner || in_pieces)
+    if (!link->owner || in_pieces || !link->in.block)
         return false;
-    if (!link->in.block)
-        return is_listened_to(link) && !link->oldest &&
-               !account_has_room((size_t)account_limit() / 4);
     size_t growth = inbox_growth(&link->in, link->framer.bulk_left);
     return growth > READ_SIZE && !account_has_room(growth);
 }

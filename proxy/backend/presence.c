@@ -55,10 +55,10 @@ static void summarise(struct control *control) {
 static void lost_link(struct caller *caller) {
     struct presence *presence = presence_of(caller);
     struct control *control = control_of(caller);
-    if (presence->connected) {
-        control->directory.wants_commands = true;
-        presence->retry_at = 0;
-    }
+    if (!presence->connected)
+        return;
+    control->directory.wants_commands = true;
+    presence->retry_at = 0;
     presence->connected = presence->subscribed = false;
     presence->alone_until = 0;
     presence->node->announced_at = INT64_MAX;
@@ -105,6 +105,11 @@ static void got_subscription(struct call *call, enum outcome outcome, struct sli
     bool was_connected = presence->connected;
     if (outcome == OUTCOME_REPLY && !was_connected)
         presence->node->announced_at = control->loop->now + ANNOUNCE_MS;
+    /* Without a login it cannot announce itself. Clients' writes go on, each checked by Redis. */
+    if (outcome == OUTCOME_LOGGED_OUT && presence->node->announced_at == INT64_MAX) {
+        presence->node->announced_at = control->loop->now + ANNOUNCE_MS;
+        presence->processes = PROCESSES_IF_UNKNOWN;
+    }
     if (!note_health(presence, outcome))
         return;
     presence->connected = true;

@@ -58,6 +58,16 @@ void statement_change(const struct statement *statement, size_t n, struct change
         change->kind = CHANGE_NONE;
 }
 
+bool statement_replies_briefly(const struct statement *statement) {
+    const struct effect *effect = statement->command->effect;
+    if (!effect)
+        return false;
+    if (effect->kind == CHANGE_SET)
+        return !(effect->flags & IF_STRING) &&
+               (statement->argc == 3 || !find_word(statement, 3, "get"));
+    return effect->kind <= CHANGE_REPLACE || effect->kind >= CHANGE_REMOVE;
+}
+
 bool take_items(const struct statement *statement, size_t first, size_t stride,
                 struct change *change) {
     if (first >= statement->argc)

@@ -83,6 +83,7 @@ struct run {
     uint16_t count;
     uint16_t ticket_count; /* in its worker's `run_tickets` */
     uint16_t flags;        /* of all its commands */
+    bool may_reply_long;
     const struct command *last;
 };
 

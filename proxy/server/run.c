@@ -15,7 +15,7 @@ bool run_may_start(const struct client *client) {
            !router->directory->config->backend.sentinel_master && client_closes_on_failure(client);
 }
 
-/* A run with tickets is answered whole, so it holds no read, whose reply may be long. */
+/* A run with tickets is answered whole, so it holds nothing whose reply may be long. */
 static inline bool admit(struct run *run, const struct client *client,
                          const struct statement *statement) {
     const struct command *command = statement->command;
@@ -29,7 +29,7 @@ static inline bool admit(struct run *run, const struct client *client,
     next->place = run->count;
     next->ticket.rule = NULL;
     next->ticket.plan = NULL;
-    if (run->flags & COMMAND_READS ||
+    if (run->may_reply_long || !statement_replies_briefly(statement) ||
         budget_admit(&client->writer, statement, &next->ticket, NULL) != VERDICT_FORWARD)
         return false;
     run->ticket_count += next->ticket.rule != NULL;
@@ -44,19 +44,22 @@ static inline bool may_join(struct run *run, const struct client *client,
         command == &command_misused)
         return false;
     if (!(command->flags & COMMAND_MAY_WRITE))
-        return run->ticket_count == 0 && !reply_rule(&client->writer, statement);
+        return !reply_rule(&client->writer, statement);
     return client->sample_key && !budget_is_held(&client->writer, statement) &&
            admit(run, client, statement);
 }
 
 bool run_take(struct run *run, const struct client *client, const struct statement *statement) {
     struct span request = statement->request.bytes;
-    if (run->bytes.len + request.len > LONGEST_RUN_BYTES || !may_join(run, client, statement))
+    bool is_brief = statement_replies_briefly(statement);
+    if (run->bytes.len + request.len > LONGEST_RUN_BYTES || (run->ticket_count > 0 && !is_brief) ||
+        !may_join(run, client, statement))
         return false;
     if (run->count++ == 0)
         run->bytes.data = request.data;
     run->bytes.len += request.len;
     run->flags |= statement->command->flags;
+    run->may_reply_long |= !is_brief;
     run->last = statement->command;
     return true;
 }

@@ -287,3 +287,34 @@ SCENARIO(faults_memory, the_names_of_clients_count_against_the_limit) {
     EXPECT_OK(first, "SET k v");
     bounded_check(&bounded);
 }
+
+SCENARIO(faults_memory, a_reply_larger_than_memory_streams_beside_a_write_on_credit) {
+    enum { VALUE_BYTES = 20 * 1024 * 1024 };
+    struct server *redis = server_start("");
+    struct proxy *proxy = proxy_start(
+        redis->port, "limits: {memory: 16MiB}\nrules: [{prefix: q, max_elements: 100000}]\n");
+    struct conn *client = conn_open(proxy->port);
+    WAIT_UNTIL(call(client, "RPUSH q x") && proxy_info(proxy, "writes_on_credit") > 0);
+    EXPECT(redis->admin, ":*", "SETRANGE big %d x", VALUE_BYTES - 1);
+    queue(client, "RPUSH q y");
+    queue(client, "GETDEL big");
+    queue(client, "RPUSH q z");
+    EXPECT_NEXT(client, ":*");
+    cr_assert_eq(receive(client)->length, VALUE_BYTES);
+    EXPECT_NEXT(client, ":*");
+}
+
+SCENARIO(faults_memory, stalled_uploads_do_not_delay_a_small_message) {
+    struct server *redis = server_start("");
+    struct proxy *proxy = proxy_start(redis->port, "  timeout: 60s\nlimits: {memory: 64MiB}\n");
+    struct conn *subscriber = conn_open(proxy->port);
+    EXPECT(subscriber, "[subscribe c :1]", "SUBSCRIBE c");
+    for (long long held = 22000000; held <= 44000000; held *= 2) {
+        struct conn *uploader = conn_open(proxy->port);
+        send_text(uploader, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$22000000\r\n");
+        WAIT_UNTIL(conn_offer(uploader, "x", 1, 100) == 1 &&
+                   proxy_info(proxy, "buffered_bytes") > held);
+    }
+    EXPECT(redis->admin, ":1", "PUBLISH c hi");
+    EXPECT_NEXT(subscriber, "[message c hi]");
+}

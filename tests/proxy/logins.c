@@ -186,3 +186,15 @@ SCENARIO(logins, a_client_whose_password_was_rotated_still_writes_under_a_rule) 
     EXPECT(bob, ":3", "RPUSH list c d");
     EXPECT(bob, "-BIGKEY *", "RPUSH list e");
 }
+
+SCENARIO(logins, budgets_hold_while_redis_refuses_the_login_of_keycap) {
+    struct stage stage = locked_stage("  username: bob\n  password: build\n"
+                                      "rules: [{prefix: \"\", max_elements: 3}]\n");
+    struct conn *alice = stage_login(&stage, "alice wonder");
+    EXPECT(alice, ":1", "RPUSH alice:list a");
+    EXPECT_OK(stage.redis->admin, "ACL SETUSER bob resetpass >other");
+    EXPECT(stage.redis->admin, ":*", "CLIENT KILL USER bob");
+    WAIT_UNTIL(proxy_logged(stage.proxy, "refuses backend.username"));
+    EXPECT(alice, ":3", "RPUSH alice:list b c");
+    EXPECT(alice, "-BIGKEY *", "RPUSH alice:list d");
+}
