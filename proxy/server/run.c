@@ -80,8 +80,12 @@ static void settle_tickets(struct request *request, enum outcome outcome, struct
     size_t count = request->tickets->capacity / sizeof *tickets;
     struct slice reply = {0};
     for (size_t i = 0, taken = 0; i < count; i++) {
-        if (i + lead < count)
-            ledger_prefetch(&tickets[i + lead].ticket.claim);
+        if (i + lead < count) {
+            const struct ticket *later = &tickets[i + lead].ticket;
+            ledger_prefetch(&later->claim);
+            __builtin_prefetch(&later->rule->action);
+            __builtin_prefetch(&later->rule->warn_at);
+        }
         for (; taken <= tickets[i].place; taken++)
             reply.bytes = reply_take(&replies);
         budget_settle(writer, &tickets[i].ticket, outcome, &reply, NULL);
