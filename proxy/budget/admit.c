@@ -64,8 +64,8 @@ static enum verdict admit_change(const struct writer *writer, const struct state
                                  const struct change *change, struct ticket *ticket,
                                  struct text *out) {
     const struct policy *policy = writer->keeper->budgets->policy;
-    const struct rule *rule = policy_match(policy, change->key->data, change->key->len);
-    if (!rule_has_size_limits(rule) || change->kind == CHANGE_NONE)
+    const struct rule *rule = size_rule_of(writer, *change->key);
+    if (!rule || change->kind == CHANGE_NONE)
         return VERDICT_FORWARD;
     if (change_is_harmless(rule, change))
         return admit_harmless(writer, rule, change, ticket);
@@ -96,9 +96,8 @@ static bool concerns_a_rule(const struct writer *writer, const struct statement 
     for (size_t i = 0; i < count; i++) {
         struct change change;
         statement_change(statement, i, &change);
-        const struct rule *rule =
-            policy_match(keeper->budgets->policy, change.key->data, change.key->len);
-        if (!rule_has_size_limits(rule) || !change_grows(&change))
+        const struct rule *rule = size_rule_of(writer, *change.key);
+        if (!rule || !change_grows(&change))
             continue;
         if (!change_is_harmless(rule, &change) ||
             (rule->max_bytes &&
@@ -186,9 +185,8 @@ void budget_note_growth(const struct writer *writer, const struct statement *sta
         struct change change;
         struct ticket ticket = {0};
         statement_change(statement, i, &change);
-        const struct rule *rule =
-            policy_match(writer->keeper->budgets->policy, change.key->data, change.key->len);
-        if (!rule_has_size_limits(rule) || !change_grows(&change))
+        const struct rule *rule = size_rule_of(writer, *change.key);
+        if (!rule || !change_grows(&change))
             continue;
         struct demand demand = ticket_describe(&ticket, rule, &change);
         forward_with_claim(writer, &ticket, CLAIM_FREE, &demand);
@@ -197,8 +195,21 @@ void budget_note_growth(const struct writer *writer, const struct statement *sta
     }
 }
 
+static const struct rule *enforcing_rule_of(const struct writer *writer, struct span key) {
+    const struct rule *rule = size_rule_of(writer, key);
+    return rule && rule_enforces(writer->keeper->budgets->policy, rule) ? rule : NULL;
+}
+
 bool budget_is_enforced(const struct writer *writer, struct span key) {
-    const struct policy *policy = writer->keeper->budgets->policy;
-    const struct rule *rule = policy_match(policy, key.data, key.len);
-    return rule_has_size_limits(rule) && rule_enforces(policy, rule);
+    return enforcing_rule_of(writer, key);
+}
+
+const struct rule *enforced_addition(const struct writer *writer, const struct statement *statement,
+                                     struct change *change) {
+    if (!(statement->command->flags & COMMAND_GROWS) || statement_change_count(statement) != 1)
+        return NULL;
+    statement_change(statement, 0, change);
+    if (change->kind < CHANGE_APPEND || change->kind > CHANGE_ADD)
+        return NULL;
+    return enforcing_rule_of(writer, *change->key);
 }

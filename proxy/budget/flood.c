@@ -32,8 +32,7 @@ bool flood_ask(struct flood *flood) {
 
 /* Whether it adds all that it carries, but for one member that may be there already. */
 static bool is_plain(const struct change *change) {
-    return change->kind >= CHANGE_APPEND && change->kind <= CHANGE_ADD &&
-           !(change->flags & (IF_PRESENT | IF_ALL_AGREE | IF_UNKNOWN)) && change->cap == NO_CAP &&
+    return !(change->flags & (IF_PRESENT | IF_ALL_AGREE | IF_UNKNOWN)) && change->cap == NO_CAP &&
            !change->min_id && !change->operands &&
            (change->kind != CHANGE_ADD || change->count == 1);
 }
@@ -59,17 +58,13 @@ static struct excess excess_of(const struct writer *writer, const struct rule *r
 enum flood_verdict flood_judge(struct flood *flood, const struct statement *statement,
                                struct text *out) {
     const struct writer *writer = flood->writer;
-    const struct policy *policy = writer->keeper->budgets->policy;
     int db = db_of(writer->caller);
     struct change change;
     /* A read does not show whether a named user may run the write, but the guard does. */
-    if (!(statement->command->flags & COMMAND_GROWS) || statement_change_count(statement) != 1 ||
-        is_named_user(writer))
+    if (is_named_user(writer))
         return FLOOD_PASSES;
-    statement_change(statement, 0, &change);
-    const struct rule *rule = policy_match(policy, change.key->data, change.key->len);
-    if (!is_plain(&change) || !rule_has_size_limits(rule) || !rule_enforces(policy, rule) ||
-        rule_trims(rule, change.type))
+    const struct rule *rule = enforced_addition(writer, statement, &change);
+    if (!rule || !is_plain(&change) || rule_trims(rule, change.type))
         return FLOOD_PASSES;
 
     struct span member = SPAN(":0");

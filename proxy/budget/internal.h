@@ -55,8 +55,10 @@ struct bookkeeper {
     struct event *wait_timer;
 };
 
-static inline bool rule_has_size_limits(const struct rule *rule) {
-    return rule && (rule->max_elements || rule->max_bytes || rule->max_element_bytes);
+/* The key's rule if that limits its size, or NULL. */
+static inline const struct rule *size_rule_of(const struct writer *writer, struct span key) {
+    const struct rule *rule = policy_match(writer->keeper->budgets->policy, key.data, key.len);
+    return rule && (rule->max_elements || rule->max_bytes || rule->max_element_bytes) ? rule : NULL;
 }
 
 static inline bool rule_enforces(const struct policy *policy, const struct rule *rule) {
@@ -88,6 +90,11 @@ struct excess {
     int64_t size;   /* that it would have */
     int64_t before; /* NOT_READ if Redis was not asked */
 };
+
+/* admit.c. The enforcing rule of a statement that appends, pushes or adds to one key, and its
+ * change; NULL for any other statement. */
+const struct rule *enforced_addition(const struct writer *writer, const struct statement *statement,
+                                     struct change *change);
 
 /* ticket.c */
 struct demand {

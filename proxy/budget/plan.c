@@ -67,7 +67,6 @@ static void add_growth(struct plan *plan, struct plan_key *key, const struct rul
 }
 
 static void add_step(struct plan *plan, const struct step *step) {
-    const struct policy *policy = plan->writer.keeper->budgets->policy;
     size_t count = statement_change_count(step->statement);
     for (size_t i = 0; i < count; i++) {
         struct change change;
@@ -80,9 +79,8 @@ static void add_step(struct plan *plan, const struct step *step) {
             source->is_source = true;
             source->changed |= change.kind == CHANGE_MOVE || change.flags & TAKES_SOURCE;
         }
-        const struct rule *rule = policy_match(policy, key->name.data, key->name.len);
-        if (change_grows(&change) && rule_has_size_limits(rule) &&
-            (change.type != TYPE_STRING || rule->max_bytes))
+        const struct rule *rule = size_rule_of(&plan->writer, key->name);
+        if (change_grows(&change) && rule && (change.type != TYPE_STRING || rule->max_bytes))
             add_growth(plan, key, rule, &change);
     }
 }

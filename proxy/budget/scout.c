@@ -51,16 +51,11 @@ static void send_questions(struct scout *scout) {
 
 bool scout(const struct writer *writer, const struct statement *statement,
            void (*done)(const struct writer *writer)) {
-    const struct policy *policy = writer->keeper->budgets->policy;
     struct change change;
     struct memory_hint hint;
     struct ticket ticket = {0};
-    if (!(statement->command->flags & COMMAND_GROWS) || statement_change_count(statement) != 1)
-        return false;
-    statement_change(statement, 0, &change);
-    const struct rule *rule = policy_match(policy, change.key->data, change.key->len);
-    if (change.kind < CHANGE_APPEND || change.kind > CHANGE_ADD || !rule_has_size_limits(rule) ||
-        !rule_enforces(policy, rule) || change_is_harmless(rule, &change))
+    const struct rule *rule = enforced_addition(writer, statement, &change);
+    if (!rule || change_is_harmless(rule, &change))
         return false;
     ticket_describe(&ticket, rule, &change);
     if (!ticket_claim(writer, &ticket, db_of(writer->caller), CLAIM_FREE,

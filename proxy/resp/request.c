@@ -45,7 +45,7 @@ static inline const char *quick_header(const char *at, const char *end, char typ
         *number = first * 10 + second;
         return at + 5;
     }
-    size_t value = (unsigned char)at[1] - (size_t)'0';
+    size_t value = first;
     if (value > 9)
         return NULL;
     const char *last = end - at > LONGEST_HEADER ? at + LONGEST_HEADER - 2 : end - 2;

@@ -17,7 +17,7 @@ bool run_may_start(const struct client *client) {
 
 /* A run with tickets is answered whole, so it holds nothing whose reply may be long. */
 static inline bool admit(struct run *run, const struct client *client,
-                         const struct statement *statement) {
+                         const struct statement *statement, bool is_brief) {
     const struct command *command = statement->command;
     if (!(command->flags & COMMAND_GROWS))
         return command->handling != HANDLE_SPREAD; /* DEL may have to become UNLINK */
@@ -29,7 +29,7 @@ static inline bool admit(struct run *run, const struct client *client,
     next->place = run->count;
     next->ticket.rule = NULL;
     next->ticket.plan = NULL;
-    if (run->may_reply_long || !statement_replies_briefly(statement) ||
+    if (run->may_reply_long || !is_brief ||
         budget_admit(&client->writer, statement, &next->ticket, NULL) != VERDICT_FORWARD)
         return false;
     run->ticket_count += next->ticket.rule != NULL;
@@ -37,23 +37,22 @@ static inline bool admit(struct run *run, const struct client *client,
 }
 
 static inline bool may_join(struct run *run, const struct client *client,
-                            const struct statement *statement) {
+                            const struct statement *statement, bool is_brief) {
     const struct command *command = statement->command;
-
     if (command->handling > HANDLE_SPREAD || command->flags & COMMAND_RUNS_SCRIPT ||
         command == &command_misused)
         return false;
     if (!(command->flags & COMMAND_MAY_WRITE))
         return !reply_rule(&client->writer, statement);
     return client->sample_key && !budget_is_held(&client->writer, statement) &&
-           admit(run, client, statement);
+           admit(run, client, statement, is_brief);
 }
 
 bool run_take(struct run *run, const struct client *client, const struct statement *statement) {
     struct span request = statement->request.bytes;
     bool is_brief = statement_replies_briefly(statement);
     if (run->bytes.len + request.len > LONGEST_RUN_BYTES || (run->ticket_count > 0 && !is_brief) ||
-        !may_join(run, client, statement))
+        !may_join(run, client, statement, is_brief))
         return false;
     if (run->count++ == 0)
         run->bytes.data = request.data;
