@@ -48,7 +48,7 @@ set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
-  libevent_core libevent_extra hiredis yaml-0.1 openssl libxxhash)
+  libevent_core libevent_extra hiredis yaml-0.1 openssl libxxhash libzstd jansson liblzf)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
 file(GLOB core_sources CONFIGURE_DEPENDS proxy/*/*.c)
@@ -70,15 +70,16 @@ else()
   target_link_options(keycap_core PUBLIC LINKER:--no-as-needed)
 endif()
 
-# Each NAME.lua becomes `const char NAME_lua[]`, which ends in a NUL.
-file(GLOB lua_scripts CONFIGURE_DEPENDS proxy/*/*.lua)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${lua_scripts})
-foreach(script IN LISTS lua_scripts)
-  get_filename_component(name "${script}" NAME_WE)
-  file(READ "${script}" bytes HEX)
+# Each NAME.lua or NAME.html becomes `const char NAME_lua[]` or `NAME_html[]`, ending in a NUL.
+file(GLOB embedded_files CONFIGURE_DEPENDS proxy/*/*.lua proxy/*/*.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded_files})
+foreach(original IN LISTS embedded_files)
+  get_filename_component(name "${original}" NAME)
+  string(MAKE_C_IDENTIFIER "${name}" name)
+  file(READ "${original}" bytes HEX)
   string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
-  set(embedded "${PROJECT_BINARY_DIR}/embedded/${name}_lua.c")
-  file(CONFIGURE OUTPUT "${embedded}" CONTENT "const char ${name}_lua[] = {${bytes}0};\n")
+  set(embedded "${PROJECT_BINARY_DIR}/embedded/${name}.c")
+  file(CONFIGURE OUTPUT "${embedded}" CONTENT "const char ${name}[] = {${bytes}0};\n")
   target_sources(keycap_core PRIVATE "${embedded}")
 endforeach()
 

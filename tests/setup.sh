@@ -23,7 +23,8 @@ install_packages() {
 # install_for demo|tests|ci: each needs what the one before it does, and more.
 install_for() {
     local packages=(gcc libc6-dev make cmake pkg-config libevent-dev libhiredis-dev libjemalloc-dev
-        libssl-dev libxxhash-dev libyaml-dev uthash-dev redis-server redis-tools)
+        libssl-dev libxxhash-dev libyaml-dev uthash-dev libzstd-dev libjansson-dev liblzf-dev
+        redis-server redis-tools)
     if [[ $1 != demo ]]; then
         packages+=(libcriterion-dev python3 python3-redis python3-rq openssl iproute2)
         command -v node >/dev/null || packages+=(nodejs npm)

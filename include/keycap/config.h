@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum rule_action { ACTION_REJECT, ACTION_OBSERVE, ACTION_TRIM, ACTION_EXEMPT };
+enum rule_action { ACTION_REJECT, ACTION_OBSERVE, ACTION_TRIM, ACTION_EXEMPT, ACTION_SPLIT };
 enum rule_keep { KEEP_UNSET, KEEP_HIGHEST, KEEP_LOWEST };
 
 /* A limit that is not set is 0. One that is set is below 2^48. */
@@ -20,6 +20,9 @@ struct rule {
     int64_t max_element_bytes;
     int64_t max_reply_elements;
     int64_t max_reply_bytes;
+    int64_t max_total_elements; /* these three go with ACTION_SPLIT */
+    int64_t max_total_bytes;
+    bool compress;
     double warn_at; /* fractions of a limit */
     double slack;
 };
