@@ -9,6 +9,11 @@ listen: 127.0.0.1:7379
 # The address that cluster clients are told to use. By default, the one that each client reached.
 # announce: keycap.example.com:7379
 
+# HTTP: the dashboard, /metrics and /healthz. Needs a token unless it is loopback or a Unix socket.
+# admin: 127.0.0.1:7380
+# admin_token: "in-quotes"
+# admin_token_file: /etc/keycap/token     # instead of admin_token
+
 # Worker threads. By default, one for each processor that this process may use.
 # threads: 4
 
@@ -83,6 +88,13 @@ rules:
     max_elements: 1000
     action: trim                # accept the write, and cut the key back in the same step
     keep: highest               # which scores of a sorted set stay: highest or lowest
+
+  - prefix: "page:"
+    max_bytes: 64KiB            # the size of one piece
+    action: split               # accept the write, and store the key as pieces
+    compress: true              # a string's pieces, with zstd
+    max_total_bytes: 64MiB      # the whole key; a write past this gets BIGKEY
+    # max_total_elements: 1000000
 
   - prefix: "catalog:"
     max_reply_elements: 10000   # a larger read gets BIGREPLY

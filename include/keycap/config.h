@@ -66,8 +66,11 @@ struct credentials {
 enum on_failure { ON_FAILURE_BY_BACKEND, ON_FAILURE_CLOSE, ON_FAILURE_ERROR };
 
 struct config {
+    char *path; /* the file that it came from, or NULL */
     struct address_list listen;
     struct address announce; /* host is NULL when not set */
+    struct address admin;    /* likewise */
+    char *admin_token;       /* NULL when not set */
     unsigned threads;
     bool protected_mode;
     struct tls_files tls;

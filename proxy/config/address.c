@@ -80,6 +80,16 @@ const char *config_parse_address(const char *text, struct address *address) {
     return parse_tcp(text, address);
 }
 
+bool config_host_is_loopback(const char *host) {
+    struct in_addr ipv4;
+    struct in6_addr ipv6;
+    if (inet_pton(AF_INET, host, &ipv4) == 1)
+        return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    if (inet_pton(AF_INET6, host, &ipv6) == 1)
+        return IN6_IS_ADDR_LOOPBACK(&ipv6);
+    return strcasecmp(host, "localhost") == 0;
+}
+
 bool config_same_address(const struct address *a, const struct address *b) {
     return a->port == b->port && strcmp(a->host, b->host) == 0;
 }

@@ -7,6 +7,9 @@
  * `address->host`; or what is wrong, as the end of a sentence about the text. */
 const char *config_parse_address(const char *text, struct address *address);
 
+/* Goes by the spelling: localhost, 127.x.y.z or ::1. */
+bool config_host_is_loopback(const char *host);
+
 /* Compares spellings, and resolves nothing. */
 bool config_same_address(const struct address *a, const struct address *b);
 

@@ -48,12 +48,18 @@ static void apply_late_defaults(struct config *config) {
     }
 }
 
+static bool list_holds(const struct address_list *list, const struct address *address) {
+    for (size_t i = 0; i < list->count; i++) {
+        if (config_same_address(&list->items[i], address))
+            return true;
+    }
+    return false;
+}
+
 static bool forwards_to_itself(const struct config *config) {
     for (size_t i = 0; i < config->listen.count; i++) {
-        for (size_t j = 0; j < config->backend.nodes.count; j++) {
-            if (config_same_address(&config->listen.items[i], &config->backend.nodes.items[j]))
-                return true;
-        }
+        if (list_holds(&config->backend.nodes, &config->listen.items[i]))
+            return true;
     }
     return false;
 }
@@ -63,6 +69,9 @@ static bool read_document(struct document *document, const yaml_node_t *root,
     if (!section_read(document, &config_top_section, root, config))
         return false;
     apply_late_defaults(config);
+    if (config->admin.host != NULL && list_holds(&config->listen, &config->admin))
+        return document_fail(document, document_find(document, root, "admin"),
+                             "admin is also where clients connect; give it a port of its own");
     if (!forwards_to_itself(config))
         return true;
     const yaml_node_t *listen = document_find(document, root, "listen");
@@ -100,6 +109,8 @@ struct config *config_load(const char *path, struct config_error *error) {
     }
     struct config *config = config_parse(path, text, len, error);
     free(text);
+    if (config != NULL)
+        config->path = allocated(strdup(path));
     return config;
 }
 
@@ -160,7 +171,10 @@ void config_free(struct config *config) {
     if (config == NULL)
         return;
     free_addresses(&config->listen);
+    free(config->path);
     free(config->announce.host);
+    free(config->admin.host);
+    free(config->admin_token);
     free_tls(&config->tls);
     free_addresses(&config->backend.nodes);
     free_credentials(&config->backend.login);

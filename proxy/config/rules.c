@@ -15,10 +15,11 @@ static const struct range slack_range = {&quantity_percentage, 0, QUANTITY_WHOLE
 static const struct range count_limit = {&quantity_count, 1, QUANTITY_MAX, LIMIT_RANGE};
 static const struct range size_limit = {&quantity_size, 1, QUANTITY_MAX, LIMIT_RANGE};
 
-static const struct choices actions = {"reject, observe, trim or exempt",
+static const struct choices actions = {"reject, observe, trim, split or exempt",
                                        {{"reject", ACTION_REJECT},
                                         {"observe", ACTION_OBSERVE},
                                         {"trim", ACTION_TRIM},
+                                        {"split", ACTION_SPLIT},
                                         {"exempt", ACTION_EXEMPT}}};
 static const struct choices ends_to_keep = {"highest or lowest",
                                             {{"highest", KEEP_HIGHEST}, {"lowest", KEEP_LOWEST}}};
@@ -58,25 +59,52 @@ static bool read_prefix(struct document *document, const struct setting *setting
     return true;
 }
 
-static bool read_action(struct document *document, const struct setting *setting,
-                        const yaml_node_t *value, void *field) {
-    if (strcasecmp(node_text(value), "split") == 0)
-        return document_fail(document, value,
-                             "this version of keycap lacks split keys; make the action %s",
-                             actions.in_words);
-    return setting_choice(document, setting, value, field);
-}
-
 static bool check_exempt(struct document *document, const yaml_node_t *mapping) {
     for (const struct setting *setting = config_rule_section.settings; setting->name != NULL;
          setting++) {
         const yaml_node_t *key = document_find(document, mapping, setting->name);
-        if (key != NULL && setting->read != read_prefix && setting->read != read_action)
+        if (key != NULL && setting->read != read_prefix && setting->detail != &actions)
             return document_fail(document, key,
                                  "an exempt rule has no budget; remove %s, or use action: observe",
                                  setting->name);
     }
     return true;
+}
+
+static bool check_not_split(struct document *document, const yaml_node_t *mapping) {
+    static const char *const names[] = {"compress", "max_total_elements", "max_total_bytes"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const yaml_node_t *key = document_find(document, mapping, names[i]);
+        if (key != NULL)
+            return document_fail(document, key,
+                                 "%s applies only to action: split; set that, or remove %s",
+                                 names[i], names[i]);
+    }
+    return true;
+}
+
+static bool check_total(struct document *document, const yaml_node_t *mapping, const char *name,
+                        int64_t total, int64_t piece) {
+    return total == 0 || total >= piece ||
+           document_fail(document, document_find(document, mapping, name),
+                         "%s is below the budget of one piece; make it at least %lld", name,
+                         (long long)piece);
+}
+
+static bool check_split(struct document *document, const yaml_node_t *mapping,
+                        const struct rule *rule) {
+    if (rule->max_elements == 0 && rule->max_bytes == 0)
+        return document_fail(document, document_find(document, mapping, "action"),
+                             "action: split needs the size of a piece; add max_elements or "
+                             "max_bytes");
+    if (rule->compress && rule->max_bytes == 0)
+        return document_fail(document, document_find(document, mapping, "compress"),
+                             "compress applies to strings, which only max_bytes splits; add that, "
+                             "or remove compress");
+    return check_total(document, mapping, "max_total_elements", rule->max_total_elements,
+                       rule->max_elements) &&
+           check_total(document, mapping, "max_total_bytes", rule->max_total_bytes,
+                       rule->max_bytes);
 }
 
 static bool finish_rule(struct document *document, const yaml_node_t *mapping, void *target) {
@@ -86,6 +114,9 @@ static bool finish_rule(struct document *document, const yaml_node_t *mapping, v
                              "the rule has no prefix; add one, or prefix: \"\" for every key");
     if (rule->action == ACTION_EXEMPT)
         return check_exempt(document, mapping);
+    if (!(rule->action == ACTION_SPLIT ? check_split(document, mapping, rule)
+                                       : check_not_split(document, mapping)))
+        return false;
 
     bool limits_writes = rule->max_elements || rule->max_bytes || rule->max_element_bytes;
     if (!limits_writes && !rule->max_reply_elements && !rule->max_reply_bytes)
@@ -109,7 +140,7 @@ static bool finish_rule(struct document *document, const yaml_node_t *mapping, v
 
 static const struct setting rule_settings[] = {
     {"prefix", "the start of the keys' names, or \"\" for every key", read_prefix, 0, NULL},
-    {"action", "what happens to a write past the budget", read_action, FIELD(action), &actions},
+    {"action", "what happens to a write past the budget", setting_choice, FIELD(action), &actions},
     {"max_elements", "the most elements in a collection", setting_int64, FIELD(max_elements),
      &count_limit},
     {"max_bytes", "the largest size of a key", setting_int64, FIELD(max_bytes), &size_limit},
@@ -125,9 +156,11 @@ static const struct setting rule_settings[] = {
      FIELD(warn_at), &warn_at_range},
     {"slack", "the share by which each keycap process may overshoot", setting_fraction,
      FIELD(slack), &slack_range},
-    {.name = "compress", .description = "split keys and their compression"},
-    {.name = "max_total_bytes", .description = "split keys"},
-    {.name = "max_total_elements", .description = "split keys"},
+    {"compress", "true to compress a split string's pieces", setting_bool, FIELD(compress), NULL},
+    {"max_total_elements", "the most elements in the whole of a split key", setting_int64,
+     FIELD(max_total_elements), &count_limit},
+    {"max_total_bytes", "the largest size of the whole of a split key", setting_int64,
+     FIELD(max_total_bytes), &size_limit},
     {0},
 };
 

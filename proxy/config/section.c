@@ -36,8 +36,7 @@ static const struct setting *nearest_setting(const struct section *section, cons
     size_t least = SIZE_MAX;
     for (const struct setting *setting = section->settings; setting->name != NULL; setting++) {
         size_t distance = edit_distance(typed, setting->name);
-        if (setting->read != NULL && distance < least &&
-            distance <= strlen(setting->name) / 3 + 1) {
+        if (distance < least && distance <= strlen(setting->name) / 3 + 1) {
             nearest = setting;
             least = distance;
         }
@@ -53,9 +52,8 @@ static struct names names_in(const struct section *section) {
     struct names names = {""};
     for (const struct setting *setting = section->settings; setting->name != NULL; setting++) {
         size_t used = strlen(names.text);
-        if (setting->read != NULL)
-            snprintf(names.text + used, sizeof names.text - used, "%s%s", used > 0 ? ", " : "",
-                     setting->name);
+        snprintf(names.text + used, sizeof names.text - used, "%s%s", used > 0 ? ", " : "",
+                 setting->name);
     }
     return names;
 }
@@ -96,9 +94,6 @@ static bool read_pair(struct document *document, const struct section *section,
         return fail_unknown(document, section, key,
                             mapping->data.mapping.style == YAML_FLOW_MAPPING_STYLE &&
                                 node_is_null(value));
-    if (setting->read == NULL)
-        return document_fail(document, key, "this version of keycap lacks %s; remove %s",
-                             setting->description, setting->name);
 
     for (const yaml_node_pair_t *earlier = mapping->data.mapping.pairs.start; earlier < pair;
          earlier++) {

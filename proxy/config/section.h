@@ -13,9 +13,9 @@ typedef bool setting_reader(struct document *document, const struct setting *set
 struct setting {
     const char *name; /* NULL ends a table */
     const char *description;
-    setting_reader *read; /* NULL for a feature that this version lacks */
-    size_t offset;        /* of the field, in the struct that the section fills */
-    const void *detail;   /* what `read` needs to know; see values.h */
+    setting_reader *read;
+    size_t offset;      /* of the field, in the struct that the section fills */
+    const void *detail; /* what `read` needs to know; see values.h */
 };
 
 struct section {

@@ -1,4 +1,7 @@
 /* Every setting outside a rule, and the checks between them. */
+#include <ctype.h>
+
+#include "config/address.h"
 #include "config/values.h"
 
 #define FIELD(name) offsetof(struct config, name)
@@ -113,6 +116,38 @@ static const struct setting limit_settings[] = {
 
 static const struct section limits_section = {"under limits", limit_settings, finish_limits};
 
+static bool fits_a_header(const char *token) {
+    while (isgraph((unsigned char)*token))
+        token++;
+    return *token == '\0';
+}
+
+static bool check_token(struct document *document, const yaml_node_t *mapping,
+                        const struct config *config) {
+    const yaml_node_t *token = document_find(document, mapping, "admin_token");
+    const yaml_node_t *file = document_find(document, mapping, "admin_token_file");
+    if (token != NULL && file != NULL)
+        return document_fail(document, file,
+                             "admin_token and admin_token_file are both set; keep one of them");
+    if (config->admin_token != NULL && !fits_a_header(config->admin_token))
+        return document_fail(document, token != NULL ? token : file,
+                             "the admin token cannot be sent in an HTTP header; use only ASCII "
+                             "letters, digits and punctuation");
+    return section_requires(document, mapping, "admin_token", "admin") &&
+           section_requires(document, mapping, "admin_token_file", "admin");
+}
+
+static bool check_admin(struct document *document, const yaml_node_t *mapping,
+                        const struct config *config) {
+    const yaml_node_t *admin = document_find(document, mapping, "admin");
+    if (admin == NULL || config->admin_token != NULL || config->admin.port == 0 ||
+        config_host_is_loopback(config->admin.host))
+        return true;
+    return document_fail(document, admin,
+                         "the admin address shows key names, and other machines can reach it; add "
+                         "admin_token, or use 127.0.0.1");
+}
+
 static bool finish_top(struct document *document, const yaml_node_t *mapping, void *target) {
     const struct config *config = target;
     if (config->backend.nodes.count == 0)
@@ -125,7 +160,7 @@ static bool finish_top(struct document *document, const yaml_node_t *mapping, vo
         return document_fail(
             document, document_find(document, mapping, "announce"),
             "a cluster client cannot be sent to a Unix socket; announce HOST:PORT");
-    return true;
+    return check_token(document, mapping, config) && check_admin(document, mapping, config);
 }
 
 static const struct setting top_settings[] = {
@@ -142,8 +177,11 @@ static const struct setting top_settings[] = {
     {"backend", "the Redis behind keycap", setting_section, 0, &backend_section},
     {"limits", "the bounds on keycap itself", setting_section, 0, &limits_section},
     {"rules", "the budgets, by key prefix", setting_rules, FIELD(policy), NULL},
-    {.name = "admin", .description = "the admin port"},
-    {.name = "admin_token", .description = "the admin port"},
+    {"admin", "the address of the dashboard and the metrics", setting_address, FIELD(admin), NULL},
+    {"admin_token", "the secret that the admin address asks for", setting_text, FIELD(admin_token),
+     NULL},
+    {"admin_token_file", "a file that holds the secret that the admin address asks for",
+     setting_file_line, FIELD(admin_token), NULL},
     {0},
 };
 

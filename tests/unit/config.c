@@ -207,6 +207,25 @@ Test(config, a_password_file_holds_exactly_one_line) {
     }
 }
 
+Test(config, a_split_rule) {
+    parse("backend: {nodes: a:1}\nrules: [{prefix: p, action: split, max_bytes: 1k, compress: true,"
+          " max_total_bytes: 1k, max_total_elements: 7}]");
+    const struct rule *rule = config->policy.rules;
+    cr_expect(rule->action == ACTION_SPLIT && rule->compress);
+    cr_expect(rule->max_total_bytes == 1000 && rule->max_total_elements == 7);
+}
+
+Test(config, a_local_admin_address_needs_no_token) {
+    parse("backend: {nodes: a:1}\nadmin: 127.8.0.1:80");
+    expect_address(&config->admin, "127.8.0.1", 80);
+    parse("backend: {nodes: a:1}\nadmin: '[::1]:80'");
+    parse("backend: {nodes: a:1}\nadmin: localhost:80");
+    parse("backend: {nodes: a:1}\nadmin: unix:/run/a.sock");
+    cr_expect_null(config->admin_token);
+    parse("backend: {nodes: a:1}\nadmin: 0.0.0.0:80\nadmin_token: s3cret");
+    cr_expect_str_eq(config->admin_token, "s3cret");
+}
+
 Test(config, with_no_file_every_key_is_observed) {
     config = config_for_backend("redis:6379", "unix:/run/k.sock", &error);
     cr_assert_not_null(config, "%s", error.text);
@@ -253,7 +272,7 @@ static void expect_every_setting_in(const char *path, const char *before, const 
         for (const struct setting *setting = (*section)->settings; setting->name; setting++) {
             char mention[64];
             snprintf(mention, sizeof mention, "%s%s%s", before, setting->name, after);
-            cr_expect(setting->read == NULL || strstr(text, mention), "%s lacks %s", path, mention);
+            cr_expect(strstr(text, mention) != NULL, "%s lacks %s", path, mention);
         }
     }
     free(text);

@@ -48,13 +48,23 @@ Test(config_errors, repeats) {
     expect_error(BACKEND "---\nthreads: 1", 2, "second YAML document");
 }
 
-Test(config_errors, features_that_this_version_lacks) {
-    expect_error(BACKEND "admin: 127.0.0.1:7380", 2, "lacks the admin port");
-    expect_error(BACKEND "admin_token: x", 2, "lacks the admin port");
-    expect_error(RULES "- action: split", 3, "lacks split keys");
-    expect_error(RULES "- compress: false", 3, "lacks split keys");
-    expect_error(RULES "- max_total_bytes: 1g", 3, "lacks split keys");
-    expect_error(RULES "- max_total_elements: 1", 3, "lacks split keys");
+Test(config_errors, the_admin_address) {
+    expect_error(BACKEND "admin: 0.0.0.0:7380", 2, "add admin_token");
+    expect_error(BACKEND "admin: 127.0.0.1.example:7380", 2, "add admin_token");
+    expect_error(BACKEND "admin: 127.0.0.1:7379", 2, "a port of its own");
+    expect_error(BACKEND "admin_token: x", 2, "without admin");
+    expect_error(BACKEND "admin: a:1\nadmin_token: a b", 3, "HTTP header");
+}
+
+Test(config_errors, split_rules) {
+#define RULE RULES "- prefix: a\n  max_elements: 10\n"
+    expect_error(RULE "  compress: false", 5, "only to action: split");
+    expect_error(RULE "  max_total_bytes: 1g", 5, "only to action: split");
+    expect_error(RULE "  max_total_elements: 20", 5, "only to action: split");
+    expect_error(RULE "  action: split\n  compress: true", 6, "only max_bytes splits");
+    expect_error(RULE "  action: split\n  max_total_elements: 9", 6, "at least 10");
+    expect_error(RULE "  action: split\n  max_bytes: 2k\n  max_total_bytes: 1k", 7, "least 2000");
+    expect_error(RULES "- {prefix: a, action: split, max_element_bytes: 1}", 3, "size of a piece");
 }
 
 Test(config_errors, bad_values) {
@@ -64,7 +74,7 @@ Test(config_errors, bad_values) {
     expect_error(RULES "- max_bytes: 0.0001k", 3, "above zero");
     expect_error(RULES "- max_bytes: 300000GiB", 3, "below 2^48");
     expect_error(RULES "- max_bytes: 1 megabyte", 3, "is not a size");
-    expect_error(RULES "- action: block", 3, "reject, observe, trim or exempt");
+    expect_error(RULES "- action: block", 3, "reject, observe, trim, split or exempt");
     expect_error(RULES "- slack: 101%", 3, "from 0% to 100%");
     expect_error(RULES "- prefix: !!binary r*0", 3, "not base64");
     expect_error(RULES "- prefix: !!binary rO0", 3, "not base64");
