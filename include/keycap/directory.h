@@ -47,6 +47,7 @@ static inline bool login_is_named(const struct login *login) {
     return login->user.data && !span_equals(login->user, SPAN("default"));
 }
 
+struct pool;
 struct router;
 
 struct directory {
@@ -77,6 +78,11 @@ struct directory {
 
 /* Starts discovery on `loop`. Logs the reason and returns NULL if TLS cannot be set up. */
 struct directory *directory_start(const struct config *config, struct loop *loop);
+/* The same for a tool: running proxies do not count it as a writer, and it never holds a lease. */
+struct directory *directory_start_observing(const struct config *config, struct loop *loop);
+/* Only on the directory's own loop: connections to a database, in RESP2, with the login that the
+ * control thread has now. Takes a reference, which must be released before directory_stop(). */
+struct pool *directory_own_pool(struct directory *directory, int db);
 /* Every other router must have been freed. */
 void directory_stop(struct directory *directory);
 

@@ -127,6 +127,20 @@ struct directory *directory_start(const struct config *config, struct loop *loop
     return directory;
 }
 
+struct directory *directory_start_observing(const struct config *config, struct loop *loop) {
+    struct directory *directory = directory_start(config, loop);
+    if (directory)
+        CONTAINER_OF(directory, struct control, directory)->observing = true;
+    return directory;
+}
+
+struct pool *directory_own_pool(struct directory *directory, int db) {
+    struct control *control = CONTAINER_OF(directory, struct control, directory);
+    struct identity identity = control->pool->identity;
+    identity.db = db;
+    return pool_get(control->router, &identity);
+}
+
 void directory_stop(struct directory *directory) {
     struct control *control = CONTAINER_OF(directory, struct control, directory);
     control->stopping = true;

@@ -39,6 +39,7 @@ struct control {
     struct evdns_base *dns;
     struct lookup *lookups;
     struct pool *pool; /* keycap's own login, or one that a client used */
+    bool observing;
     bool stopping;
     struct discovery discovery;
     struct presence *presences;

@@ -161,7 +161,12 @@ static void attend(struct control *control, struct presence *presence) {
     if (probe->busy || now - presence->asked_at < RENEW_MS)
         return;
 
-    if (!presence->subscribed && now >= presence->retry_at) {
+    if (control->observing) {
+        if (suspect || (presence->failures > 0 && now >= presence->retry_at)) {
+            probe_reset(probe);
+            probe_send(probe, node, timeout, got_pong, "PING", NULL, NULL);
+        }
+    } else if (!presence->subscribed && now >= presence->retry_at) {
         if (!presence->connected)
             probe_reset(probe);
         probe->caller.listening = true;
