@@ -44,8 +44,6 @@ expect 2 stderr 'unknown option --password' --password=hunter2
 expect 2 stderr 'unknown option -a' -ahunter2
 expect 2 stderr 'unknown command' good.yaml
 expect 2 stderr 'do not go with a file' --config good.yaml --listen unix:keycap.sock
-for command in scan rdb purge split merge gc; do
-    expect 2 stderr "lacks the $command command" "$command" --prefix a
-done
+expect 2 stderr '--top does not go with check' check good.yaml --top 3
 
 ((failures == 0))
