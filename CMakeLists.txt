@@ -85,7 +85,10 @@ endforeach()
 
 add_executable(keycap proxy/main.c)
 target_link_libraries(keycap PRIVATE keycap_core)
-install(TARGETS keycap)
+target_link_options(keycap PRIVATE LINKER:-z,relro,-z,now)
+
+include(conf/package/install.cmake)
+include(conf/package/debian.cmake)
 
 if(KEYCAP_FUZZ)
   file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What docs/demo.sh, tests/run.sh and .ci/run share: Debian's packages, and the build.
+# What docs/demo.sh, the tests' scripts and .ci/run share: Debian's packages, and the build.
 # Source it from the project's root.
 
 # shellcheck disable=SC2034 # read by the scripts that source this one
@@ -20,18 +20,25 @@ install_packages() {
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# install_for demo|tests|ci: each needs what the one before it does, and more.
+# install_for demo|tests|package|dashboard|ci: each needs what the demo does, and ci needs everything.
 install_for() {
     local packages=(gcc libc6-dev make cmake pkg-config libevent-dev libhiredis-dev libjemalloc-dev
         libssl-dev libxxhash-dev libyaml-dev uthash-dev libzstd-dev libjansson-dev liblzf-dev
         redis-server redis-tools)
-    if [[ $1 != demo ]]; then
+    if [[ $1 =~ tests|ci ]]; then
         packages+=(libcriterion-dev python3 python3-redis python3-rq openssl iproute2)
+    fi
+    if [[ $1 =~ tests|dashboard|ci ]]; then
         command -v node >/dev/null || packages+=(nodejs npm)
     fi
+    if [[ $1 =~ package|ci ]]; then
+        packages+=(git dpkg-dev fakeroot file man-db mandoc systemd)
+    fi
+    if [[ $1 =~ dashboard|ci ]]; then
+        packages+=(chromium)
+    fi
     if [[ $1 == ci ]]; then
-        packages+=(git clang clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy
-            lua-check)
+        packages+=(clang clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy lua-check)
     fi
     install_packages "${packages[@]}"
 }
