@@ -159,6 +159,9 @@ int64_t statement_wait(const struct statement *statement);
 
 enum { SLOTS = 16384, NO_SLOT = SLOTS, MANY_SLOTS };
 
+uint16_t crc16_extend(uint16_t crc, struct span bytes);
+/* The state that two zero bytes would turn into `crc`. */
+uint16_t crc16_rewind(uint16_t crc);
 uint16_t key_slot(struct span key);
 /* A slot, NO_SLOT or MANY_SLOTS. `several` says whether it names two different keys. */
 uint16_t statement_slot(const struct statement *statement, bool *several);

@@ -28,10 +28,9 @@ __attribute__((constructor)) static void prepare(void) {
     arc4random_buf(&scratch_salt, sizeof scratch_salt);
 }
 
-static uint16_t crc16(struct span bytes) {
+uint16_t crc16_extend(uint16_t crc, struct span bytes) {
     const unsigned char *at = (const unsigned char *)bytes.data;
     const unsigned char *end = at + bytes.len;
-    uint16_t crc = 0;
     for (; end - at >= STRIDE; at += STRIDE)
         crc = crc_tables[3][crc >> 8 ^ at[0]] ^ crc_tables[2][(crc & 255) ^ at[1]] ^
               crc_tables[1][at[2]] ^ crc_tables[0][at[3]];
@@ -45,11 +44,10 @@ uint16_t key_slot(struct span key) {
     const char *close = open ? memchr(open, '}', key.len - (size_t)(open - key.data)) : NULL;
     if (close && close > open + 1)
         key = (struct span){open + 1, (size_t)(close - open - 1)};
-    return crc16(key) % SLOTS;
+    return crc16_extend(0, key) % SLOTS;
 }
 
-/* The state that two zero bytes would turn into `crc`. */
-static uint16_t crc_rewind(uint16_t crc) {
+uint16_t crc16_rewind(uint16_t crc) {
     for (int bit = 0; bit < 16; bit++)
         crc = (uint16_t)(crc & 1 ? (crc ^ POLYNOMIAL) >> 1 | 0x8000 : crc >> 1);
     return crc;
@@ -62,7 +60,8 @@ void write_scratch_name(struct text *out, struct span key) {
     text_append(out, key);
     text_printf(out, ":keycap-scratch:%016" PRIx64 ":", scratch_salt);
     for (;; text_append(out, SPAN("-"))) {
-        uint16_t steer = crc16(span_from(text_slice(out).bytes, start)) ^ crc_rewind(slot);
+        uint16_t steer =
+            crc16_extend(0, span_from(text_slice(out).bytes, start)) ^ crc16_rewind(slot);
         char suffix[] = {(char)(steer >> 8), (char)steer};
         if (!memchr(suffix, '}', sizeof suffix)) {
             text_append(out, (struct span){suffix, sizeof suffix});
