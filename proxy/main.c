@@ -25,6 +25,15 @@ static const struct subcommand commands[] = {
     {"check", "FILE", "validate a configuration",
      "Validates a configuration. Exits with 0, or with 1 and FILE:LINE: what is wrong.",
      OPTION_CONFIG, NEEDS_FILE, check},
+    {"scan", "[OPTIONS]", "the biggest keys and prefixes of a live server or cluster",
+     "Reports the biggest keys, and the totals by prefix, of every primary and database.\n"
+     "It changes nothing, and reads no value.",
+     OPTIONS_OF_WALK | OPTION_FORMAT | OPTION_REPORT, NEEDS_SERVER, tool_scan},
+    {"purge", "--prefix P [OPTIONS]", "list the keys that are over their budget, and delete them",
+     "Lists the keys under a prefix that are over their budget: their rule's with --config,\n"
+     "otherwise 5,000 elements or 1 MiB. With --yes it deletes them, without blocking Redis.",
+     OPTIONS_OF_WALK | OPTION_BUDGET | OPTION_DELETION | OPTION_DRY_RUN | OPTION_FORMAT,
+     NEEDS_SERVER | NEEDS_PREFIX, tool_purge},
     {0},
 };
 
@@ -46,10 +55,11 @@ int main(int argc, char **argv) {
     if (!options.config && !options.backend)
         return command->run(NULL, &options);
 
+    /* A tool listens nowhere, so its backend may have the address that keycap would listen on. */
+    const char *listen = command->options & OPTION_LISTEN ? options.listen : "unix:nowhere";
     struct config_error error;
-    struct config *config = options.config
-                                ? config_load(options.config, &error)
-                                : config_for_backend(options.backend, options.listen, &error);
+    struct config *config = options.config ? config_load(options.config, &error)
+                                           : config_for_backend(options.backend, listen, &error);
     if (config == NULL) {
         fprintf(stderr, "%s\n", error.text);
         return EXIT_FAILURE;

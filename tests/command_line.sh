@@ -25,6 +25,9 @@ printf '%s\n' "$backend" 'thread: 2' >bad.yaml
 
 expect 0 stdout "keycap $2" --version
 expect 0 stdout 'keycap check FILE' --help
+expect 0 stdout 'keycap purge --prefix P' --help
+expect 0 stdout '--incremental' purge --help
+expect 0 stdout 'KEYCAP_PASSWORD' --help scan
 expect 0 stdout 'good.yaml: ok, 1 rule' check good.yaml
 expect 0 stdout 'good.yaml: ok' check --config good.yaml
 expect 0 stdout 'good.yaml: ok' check -- good.yaml
@@ -34,6 +37,8 @@ expect 1 stderr 'bad.yaml:2: unknown setting' check bad.yaml
 expect 1 stderr 'bad.yaml:2: unknown setting' --config=bad.yaml
 expect 1 stderr 'absent.yaml: cannot read' --config absent.yaml
 expect 1 stderr '--backend: the address' --backend 6379
+expect 1 stderr 'cannot reach the backend unix:absent.sock' scan --config good.yaml
+KEYCAP_USERNAME=me expect 1 stderr 'set KEYCAP_PASSWORD too' scan --config good.yaml
 expect 1 stderr '--listen: the address' --backend unix:absent.sock --listen 7379
 
 expect 2 stderr 'nothing to serve'
@@ -44,6 +49,17 @@ expect 2 stderr 'unknown option --password' --password=hunter2
 expect 2 stderr 'unknown option -a' -ahunter2
 expect 2 stderr 'unknown command' good.yaml
 expect 2 stderr 'do not go with a file' --config good.yaml --listen unix:keycap.sock
+expect 2 stderr 'nothing to connect to' scan
+expect 2 stderr 'scan takes only options' scan --backend unix:absent.sock hunter2
+expect 2 stderr '--top must be from 1' scan --backend unix:absent.sock --top 0
+expect 2 stderr '--rate needs a whole number' scan --backend unix:absent.sock --rate fast
+expect 2 stderr '--format must be table, json or csv' scan --format xml
+expect 2 stderr '--yes does not go with scan' scan --backend unix:absent.sock --yes
+expect 2 stderr '--yes takes no value' purge --yes=no
+expect 2 stderr 'purge needs --prefix' purge --backend unix:absent.sock --yes
+expect 2 stderr '--prefix is given twice' purge --prefix a --prefix b
+expect 2 stderr 'contradict' purge --config good.yaml --prefix a --yes --dry-run
+expect 2 stderr '--max-bytes needs a size' purge --max-bytes big
 expect 2 stderr '--top does not go with check' check good.yaml --top 3
 
 ((failures == 0))

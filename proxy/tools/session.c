@@ -30,7 +30,7 @@ void session_fail(struct session *session, const char *format, ...) {
 
 void session_fail_by(struct session *session, enum outcome outcome) {
     const char *name = session->name.text;
-    int db = session->caller.pool->identity.db;
+    int db = session_database(session);
     if (outcome == OUTCOME_LOGGED_OUT && db != 0)
         session_fail(session, "the backend %s has no database %d, or refuses it to this user", name,
                      db);
@@ -206,12 +206,25 @@ static bool start_directory(struct session *session) {
     return session->directory;
 }
 
+/* As a user would write it. */
+static struct address_text written_address(const char *host, uint16_t port) {
+    struct address_text address = address_text(host, port);
+    if (port == 0)
+        snprintf(address.text, sizeof address.text, "unix:%s", host);
+    return address;
+}
+
+struct address_text session_primary(const struct session *session) {
+    const struct node *node = session->directory->nodes[router_home(session->caller.router)];
+    return written_address(node->host, node->port);
+}
+
 struct session *session_open(const struct config *config, const struct tool_options *options) {
     struct session *session = mem_zalloc(sizeof *session);
     const struct address *seed = config->backend.nodes.items;
     session->config = *config;
     session->options = options;
-    session->name = address_text(seed->host, seed->port);
+    session->name = written_address(seed->host, seed->port);
     if (!take_login_from_environment(&session->config.backend.login) || !start_directory(session)) {
         free(session);
         return NULL;
@@ -232,6 +245,8 @@ int session_close(struct session *session) {
         session_fail(session, "cannot write to standard output");
     int status = session->failed ? EXIT_FAILURE : EXIT_SUCCESS;
     progress_stop(&session->progress);
+    if (session->keys_barred > 0)
+        tool_error("left out the keys that this user may not read: %" PRId64, session->keys_barred);
     if (session->interrupted_by && !session->failed) {
         tool_error("interrupted before the end");
         status = EXIT_BY_SIGNAL + session->interrupted_by;

@@ -20,7 +20,8 @@ struct session {
     struct event *timer;
     struct event *signals[2];
     double next_step_at;
-    int interrupted_by; /* a signal, or 0 */
+    int64_t keys_barred; /* by the ACL; session_close() tells of them */
+    int interrupted_by;  /* a signal, or 0 */
     bool failed;
 };
 
@@ -29,6 +30,9 @@ struct session *session_open(const struct config *config, const struct tool_opti
 /* No call may be on its way. Returns the exit status: 0, 1 after a failure, or 128 plus a signal.
  */
 int session_close(struct session *session);
+
+/* The address of a primary, which `name` need not be. */
+struct address_text session_primary(const struct session *session);
 
 /* False after a failure, SIGINT or SIGTERM. Calls still work, so that a step can be finished. */
 static inline bool session_goes_on(const struct session *session) {
@@ -43,6 +47,10 @@ void session_fail_by(struct session *session, enum outcome outcome);
 
 /* No call may be on its way. */
 void session_use_database(struct session *session, int db);
+
+static inline int session_database(const struct session *session) {
+    return session->caller.pool->identity.db;
+}
 
 /* Runs the loop until a callback calls session_wake(), or a signal comes: call it in a loop. */
 void session_wait(struct session *session);
