@@ -125,6 +125,9 @@ static struct listed_key *copy_key(const struct report_key *key) {
 }
 
 void report_offer(struct report *report, const struct report_key *key) {
+    /* A split key was counted in parts. */
+    struct prefix_total *total = add_memory(report, key->name, 0);
+    total->biggest = max_i64(total->biggest, key->memory);
     if (!report_wants(report, key->memory))
         return;
     if (report->listed_count == report->listed_capacity) {

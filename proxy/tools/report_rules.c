@@ -24,21 +24,8 @@ static void write_rule(struct span prefix, int kib, FILE *out) {
             kib == MOST_KIB ? 1 : kib, kib == MOST_KIB ? "MiB" : "KiB");
 }
 
-static int64_t biggest_key(const struct report *report, const struct prefix_total *total) {
+static void write_rule_for(const struct prefix_total *total, FILE *out) {
     int64_t biggest = total->biggest;
-    /* A split key's whole size is known only to the list. */
-    for (size_t i = 0; i < report->listed_count && report->listed[i]->key.memory > biggest; i++) {
-        struct span name = report->listed[i]->key.name;
-        struct span prefix = total->row.name;
-        if (name.len >= prefix.len && span_equals((struct span){name.data, prefix.len}, prefix))
-            biggest = report->listed[i]->key.memory;
-    }
-    return biggest;
-}
-
-static void write_rule_for(const struct report *report, const struct prefix_total *total,
-                           FILE *out) {
-    int64_t biggest = biggest_key(report, total);
     int kib = LEAST_KIB;
     while (kib < MOST_KIB && kib * 1024 / HEADROOM < biggest)
         kib *= 2;
@@ -67,7 +54,7 @@ void report_write_rules(const struct report *report, FILE *out) {
     for (const struct prefix_total *total = NULL;
          (total = report_next_prefix(report, total, &shown));) {
         if (total->row.name.len > 0)
-            write_rule_for(report, total, out);
+            write_rule_for(total, out);
     }
     fputs("  # Every other key.\n", out);
     write_rule(SPAN(""), MOST_KIB, out);
