@@ -43,6 +43,16 @@ install_for() {
     install_packages "${packages[@]}"
 }
 
+# ESLint and the browser's driver. Sets $tools to their folder, and lets node find them.
+install_node_tools() {
+    tools=$(realpath -m "$build_dir-tools")
+    export NODE_PATH=$tools/node_modules
+    mkdir -p "$tools"
+    cp tests/dashboard/package.json "$tools"
+    npm install --prefix "$tools" --no-package-lock --ignore-scripts --no-audit --no-fund \
+        --prefer-offline --loglevel=error >/dev/null
+}
+
 # configure DIRECTORY [CMAKE_OPTION...]
 configure() {
     cmake -S . -B "$@" -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF >/dev/null

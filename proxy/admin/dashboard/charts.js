@@ -7,13 +7,13 @@ const RECENT_POINTS = 5;
 const PLOT = 1000; // the width and the height of a plot, in its own units
 
 const CHARTS = [
-  { title: 'Requests', unit: 'a second', format: rate, least: 10,
+  { title: 'Requests', unit: 'per second', format: rate, least: 10,
     series: [['requests', 'from clients', 'blue']] },
-  { title: 'Traffic', unit: 'wire bytes a second', format: bytes, least: 1024, step: 1024,
+  { title: 'Traffic', unit: 'wire bytes per second', format: bytes, least: 1024, step: 1024,
     series: [['received_bytes', 'in', 'blue'], ['sent_bytes', 'out', 'teal']] },
-  { title: 'Latency', unit: 'inside keycap and Redis', format: seconds, least: 0.0002,
+  { title: 'Latency', unit: 'keycap and Redis', format: seconds, least: 0.0002,
     series: [['p50_seconds', 'median', 'blue'], ['p99_seconds', 'p99', 'violet']] },
-  { title: 'Refusals', unit: 'a second', format: rate, least: 2,
+  { title: 'Refusals', unit: 'per second', format: rate, least: 2,
     series: [['refused', 'refused', 'bad'], ['observed', 'observed', 'warn'],
       ['errors', 'errors', 'violet']] },
 ];

@@ -32,7 +32,7 @@ function note(...parts) {
 }
 
 // keycap has already written odd bytes as \xNN; here they only get a colour of their own.
-function name(escaped, whenEmpty) {
+function escapedName(escaped, whenEmpty) {
   if (escaped === '') return element('i', whenEmpty);
   const parts = escaped.split(/((?:\\\\|\\x[0-9a-f]{2})+)/i)
     .map((part, index) => (index % 2 ? element('span.escape', part) : part));
@@ -48,7 +48,7 @@ function elements(amount) {
 }
 
 function keyName(key) {
-  return [name(key.key, 'the empty name'),
+  return [escapedName(key.key, 'the empty name'),
     note(key.type === 'none' ? 'gone' : key.type, key.split && 'split', key.db > 0 && `db ${key.db}`,
       key.key_length_bytes > SHOWN_KEY_BYTES && `start of a ${count(key.key_length_bytes)}-byte name`)];
 }
@@ -74,6 +74,11 @@ function keyGrowth({ growth_per_second: growth, growth_unit: unit }) {
   return [`${growth > 0 ? '+' : '−'}${format(Math.abs(growth))}/s`, note(noun)];
 }
 
+function keyRefusals({ refused, observed }) {
+  if (refused === 0) return observed > 0 && [figure(observed, 'warn'), note('only observed')];
+  return [figure(refused, 'bad'), note(observed > 0 && `${count(observed)} observed`)];
+}
+
 function keyColumns(list, rules) {
   const traffic = ['Wire traffic', '.number.minor', (key) => key.wire_bytes_per_second >= 1 &&
     [`${bytes(key.wire_bytes_per_second)}/s`, note(`${rate(key.requests_per_second)} requests/s`)]];
@@ -85,10 +90,9 @@ function keyColumns(list, rules) {
     ['Budget used', '.bar', (key) => keyFullness(key, rules)],
     ['Size', '.number.size', keySize],
     ['Growth', '.number.minor', keyGrowth],
-    ['Refused', '.number', (key) =>
-      [figure(key.refused, 'bad'), note(key.observed > 0 && `${count(key.observed)} observed`)]],
+    ['Refused', '.number', keyRefusals],
     list === 'messages' ? largest : traffic,
-    ['Rule', '.rule', (key) => key.rule !== null && [name(key.rule, 'every key'), note(key.action)]],
+    ['Rule', '.rule', (key) => key.rule !== null && [escapedName(key.rule, 'every key'), note(key.action)]],
     ['Last client', '.client.minor', (key) => key.client],
   ].map(([heading, classes, content]) =>
     [heading, heading === KEY_LISTS[list][1] ? `${classes}.order` : classes, content]);
@@ -101,9 +105,9 @@ function drawKeys(status, list) {
 const LIMITS = {
   max_elements: elements,
   max_bytes: bytes,
-  max_element_bytes: (limit) => `${bytes(limit)} an element`,
-  max_reply_elements: (limit) => `${elements(limit)} a reply`,
-  max_reply_bytes: (limit) => `${bytes(limit)} a reply`,
+  max_element_bytes: (limit) => `${bytes(limit)} per element`,
+  max_reply_elements: (limit) => `${elements(limit)} per reply`,
+  max_reply_bytes: (limit) => `${bytes(limit)} per reply`,
   max_total_elements: (limit) => `${elements(limit)} in all`,
   max_total_bytes: (limit) => `${bytes(limit)} in all`,
 };
@@ -115,7 +119,7 @@ function ruleLimits(rule) {
 
 function drawRules(status) {
   drawTable('rules', [
-    ['Prefix', '.name', (rule) => name(rule.prefix, 'every key')],
+    ['Prefix', '.name', (rule) => escapedName(rule.prefix, 'every key')],
     ['Action', '', (rule) => element('span.tag', rule.action)],
     ['Budget', '', ruleLimits],
     ['Refused', '.number', (rule) => figure(rule.write_refused + rule.read_refused, 'bad')],
