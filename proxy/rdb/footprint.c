@@ -80,11 +80,11 @@ uint64_t footprint_key(const struct release *release, struct key_facts key) {
 static uint64_t object_with_string(const struct release *release, struct key_facts key,
                                    uint64_t length) {
     uint64_t size = (release->object_room ? object_with_name(key) : OBJECT) + length + 4;
-    if (release->object_room > 64)
+    if (release->object_room > 64) /* the string takes the place of the pointer to it */
         return size - POINTER <= release->object_room ? size - POINTER : 0;
-    bool fits = !release->object_room || OBJECT + key.name_length + 3 + length + 4 +
-                                                 (release->valkey && key.expires ? EXPIRY : 0) <=
-                                             release->object_room;
+    /* Redis decides without looking at the expiry. */
+    uint64_t judged = release->valkey ? size : OBJECT + key.name_length + 3 + length + 4;
+    bool fits = !release->object_room || judged <= release->object_room;
     return fits && length <= LONGEST_EMBEDDED_STRING ? size : 0;
 }
 
@@ -109,7 +109,7 @@ uint64_t footprint_quicklist(const struct release *release, uint64_t nodes) {
  * them are counted, which halves the worst error. */
 static uint64_t dict_size(const struct release *release, uint64_t count) {
     uint64_t slots = power_of_two_from(count < 4 ? 4 : count);
-    if (slots > 4 && count < slots / 4 * 3)
+    if (slots > 4 && count < slots / 6 * 5)
         slots += slots / 4;
     return (release->valkey || release->since >= 700 ? 56 : 96) + slots * POINTER;
 }
@@ -159,11 +159,12 @@ uint64_t footprint_field(const struct release *release, uint64_t field, uint64_t
                          bool expires) {
     /* Redis chains the fields that expire, and Valkey indexes them. */
     uint64_t expiry = !expires ? 0 : release->valkey ? EXPIRY : 18;
-    uint64_t entry = table_entry(release) + (expires && release->valkey ? 12 : 0);
+    uint64_t entry = table_entry(release) + (expires && release->valkey ? 14 : 0);
     if (!release->packs_fields)
         return entry + footprint_allocation(release, expiry + text_size(field)) +
                text_allocation(release, value);
-    uint64_t together = expiry + text_size(field) + value + 4;
+    uint64_t together =
+        expiry + (expires && release->valkey ? field + 4 : text_size(field)) + value + 4;
     if (together <= LONGEST_PACKED_FIELD)
         return entry + footprint_packed(release, together);
     return entry + footprint_packed(release, expiry + POINTER + field + 4) +

@@ -49,7 +49,7 @@ static uint64_t tree_size(const struct release *release, const struct id_tree *t
     return nodes * GUESSED_NODE + tree->ids * STREAM_ID_SIZE;
 }
 
-/* Redis from 8.2 on also keeps a tree of the groups that refer to each entry. */
+/* Newer Redis also keeps a tree of the groups that refer to each entry. */
 static bool tracks_references(const struct release *release) {
     return !release->valkey && release->weighs_trees;
 }
@@ -65,7 +65,7 @@ uint64_t footprint_stream(const struct release *release, const struct id_tree *l
 
 uint64_t footprint_group(const struct release *release, const struct id_tree *pending) {
     if (tracks_references(release))
-        return 112 + 2 * tree_size(release, pending) + pending->ids * 64;
+        return 160 + 2 * tree_size(release, pending) + pending->ids * 64;
     return 40 + tree_size(release, pending) + pending->ids * 24;
 }
 

@@ -45,7 +45,7 @@ static void read_packed_expiring(struct reader *reader, const struct value_form 
     if (form->revision == EXPIRY_BEFORE_WITH_EARLIEST)
         input_skip(&reader->input, TIME_SIZE);
     read_packed(reader, form);
-    add_memory(reader, 32);
+    add_memory(reader, 24); /* its place among the hashes that expire */
 }
 
 static void read_plain_node(struct reader *reader) {
