@@ -5,14 +5,15 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from hashlib import sha1
+from http.client import HTTPConnection
 
 from drivers import Exchange, literal, lockstep, redis_benchmark, take_turn
 from meter import Figure, Sample
-from processes import BenchError
+from processes import HOST, BenchError
 from proxies import Target
 from wire import bulk, call, connect, encode, info
 
@@ -217,6 +218,17 @@ def passing_keys(target: Target, requests: int) -> Sample:
     return sample | {Figure.GROWTH: (_resident_bytes(target) - before) / 1024}
 
 
+@contextmanager
+def beside(work: Callable[[int, threading.Event], float], port: int) -> Iterator[Future[float]]:
+    """Runs `work` in another thread, and tells it when the body is done."""
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.submit(work, port, done)
+        finally:
+            done.set()
+
+
 def _move_big_values(port: int, done: threading.Event) -> float:
     """Writes and reads back a 4 MiB value until `done`. Returns MiB a second."""
     value = b"x" * (4 << 20)
@@ -243,14 +255,35 @@ class BesideBigValues:
 
     def __call__(self, target: Target, requests: int) -> Sample:
         self.small.prepare(target)
-        done = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
-            mover = pool.submit(_move_big_values, target.port, done)
-            try:
-                self.small.send(target, requests // 10)
-                sample = self.small.send(target, requests)
-            finally:
-                done.set()
+        with beside(_move_big_values, target.port) as mover:
+            self.small.send(target, requests // 10)
+            sample = self.small.send(target, requests)
         # CPU is left out: most of it belongs to the big values.
         return {Figure.THROUGHPUT: sample[Figure.THROUGHPUT], Figure.P99: sample[Figure.P99],
                 Figure.MOVED: mover.result()}
+
+
+def _poll_status(port: int, done: threading.Event) -> float:
+    """Asks as the dashboard does, once a second on one connection. Returns how often."""
+    polls = 0
+    with closing(HTTPConnection(HOST, port, timeout=20)) as browser:
+        while not done.wait(1 if polls else 0):
+            browser.request("GET", "/status")
+            response = browser.getresponse()
+            if b'"history"' not in response.read():
+                raise BenchError(f"/status got {response.status} and no history")
+            polls += 1
+    return polls
+
+
+@dataclass(frozen=True)
+class Watched:
+    """Requests while a dashboard is open."""
+
+    commands: Commands
+    admin_port: int
+
+    def __call__(self, target: Target, requests: int) -> Sample:
+        with beside(_poll_status, self.admin_port) as dashboard:
+            sample = self.commands(target, requests)
+        return sample | {Figure.POLLS: dashboard.result()}

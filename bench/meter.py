@@ -22,6 +22,14 @@ class Figure(Enum):
     COMMAND_MAX = "Redis's longest command, µs", ",.0f"
     CLIENT_BYTES = "Resident bytes an idle client", ",.0f"
     GROWTH = "Resident growth, KiB", ",.0f"
+    ROUND_TRIPS = "Round trips a request", ".2f"
+    SECONDS = "Time, s", ".2f"
+    TOOL_CPU = "Its CPU, s", ".2f"
+    PEAK = "Its peak memory, MiB", ",.1f"
+    READ_WAIT = "Worst GET during the read, ms", ",.1f"
+    DELETE_WAIT = "Worst GET during the delete, ms", ",.1f"
+    STORED = "Redis memory, KiB", ",.0f"
+    POLLS = "Dashboard polls", ".0f"
 
 
 Sample = dict[Figure, float]

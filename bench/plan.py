@@ -13,6 +13,7 @@ from proxies import Extra, Keycap, Predixy, Proxy, Twemproxy
 Medians = dict[str, Sample]
 PEERS = ("predixy", "twemproxy")
 ROOMY_RULE = 'prefix: "", max_elements: 100000, max_bytes: 64MiB'
+TIGHT_RULE = 'prefix: "", max_elements: 5000, max_bytes: 1MiB'
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Lineup:
     topology: str
     binary: Path
     extras: dict[str, Extra]
+    scale: float
 
     def keycap(self, rule: str = ROOMY_RULE, copies: int = 1) -> Keycap:
         return Keycap(self.binary, (rule,), copies)

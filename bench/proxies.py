@@ -30,6 +30,7 @@ class Keycap(Proxy):
     copies: int = 1
     tls: bool = False
     backend_tls: bool = False
+    admin_port: int = 0
 
     def command(self, port: int, backend: Backend, config: Path) -> list[object]:
         seed = backend.tls_port if self.backend_tls else backend.ports[0]
@@ -39,6 +40,8 @@ class Keycap(Proxy):
             lines.append(f'  tls: {{ca: "{backend.certificate}"}}')
         if self.tls:
             lines.append(f'tls: {{cert: "{backend.certificate}", key: "{backend.key}"}}')
+        if self.admin_port:
+            lines.append(f"admin: {HOST}:{self.admin_port}")
         if self.rules:
             lines += ["rules:", *(f"  - {{{rule}}}" for rule in self.rules)]
         config.write_text("\n".join(lines) + "\n")

@@ -36,7 +36,7 @@ def _figures(results: Results) -> str:
 
 def _verdict(ratio: Ratio, value: float) -> list[str]:
     if ratio.at_least is not None:
-        return [f"at least {ratio.at_least:g}", "yes" if value >= ratio.at_least else "NO"]
+        return [f"at least {ratio.at_least:.3g}", "yes" if value >= ratio.at_least else "NO"]
     if ratio.at_most is not None:
         return [f"at most {ratio.at_most:g}", "yes" if value <= ratio.at_most else "NO"]
     return ["", ""]

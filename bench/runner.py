@@ -39,7 +39,8 @@ def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures keycap, and predixy and twemproxy (nutcracker) if they are on PATH.\n"
-                    "Needs two cores, and redis-server and redis-benchmark 7.0 or later on PATH.",
+                    "Needs two cores, and redis-server and redis-benchmark 7.0 or later on PATH.\n"
+                    "The tools suite also needs redis-cli, redis-check-rdb and GNU time.",
         epilog=f"suites:\n{listing}\n"
                "example:\n  bench/run core --topology single --load get-p128 --rounds 1")
     add = parser.add_argument
@@ -50,7 +51,8 @@ def _parse_options() -> argparse.Namespace:
         help="only the rows whose whole name matches")
     add("--topology", choices=(SINGLE, CLUSTER), help="default: both for core, else single")
     add("--rounds", default=3, type=int, help="samples behind each median (default: 3)")
-    add("--scale", default=1.0, type=float, help="multiplies the requests in a sample")
+    add("--scale", default=1.0, type=float,
+        help="multiplies the requests in a sample, and the data of tools and split")
     add("--keycap", default=Path(__file__).resolve().parents[1] / "build" / "keycap", type=Path,
         metavar="PATH", help="default: build/keycap")
     add("--extra", default=[], action="append", type=_extra, metavar="NAME=COMMAND",
@@ -84,7 +86,7 @@ def _measure(case: Case, stage: Stage, options: argparse.Namespace) -> Medians:
 
 
 def _chosen_cases(suite: Suite, topology: str, options: argparse.Namespace) -> list[Case]:
-    lineup = Lineup(topology, options.keycap.resolve(), dict(options.extra))
+    lineup = Lineup(topology, options.keycap.resolve(), dict(options.extra), options.scale)
     cases = [replace(case, rows=[row for row in case.rows if options.row.fullmatch(row.name)])
              for case in suite.cases(lineup)]
     return [case for case in cases if case.rows and options.load.fullmatch(case.name)]

@@ -8,11 +8,14 @@ import loads
 from backend import CLUSTER, SINGLE
 from loads import EVALSHA, GET, GROWING_WRITES, SET, Commands, Load, Refused, Stall
 from meter import Figure
-from plan import ROOMY_RULE, Case, Lineup, Medians, Ratio, Row, Suite, best_peer, quotient
+from plan import (ROOMY_RULE, TIGHT_RULE, Case, Lineup, Medians, Ratio, Row, Suite, best_peer,
+                  quotient)
+from processes import free_port
 from proxies import Keycap
+from suite_split import split
+from suite_tools import tools
 
 RPUSH = GROWING_WRITES["list"]
-TIGHT_RULE = 'prefix: "", max_elements: 5000, max_bytes: 1MiB'
 # By pipeline depth: enough for about half a second.
 REQUESTS = {1: 40_000, 16: 300_000, 128: 500_000}
 READ_AND_WRITE = {"get": GET, "set": SET}
@@ -164,6 +167,24 @@ def neighbour(lineup: Lineup) -> list[Case]:
             _neighbour_case(lineup, "get-50-clients", Commands(GET, 1), 10_000)]
 
 
+def _dashboard_case(lineup: Lineup, name: str, load: Commands) -> Case:
+    """Samples are long enough for the dashboard to poll in each."""
+    port = free_port()
+    with_admin = replace(lineup.keycap(), admin_port=port)
+    requests = 4 * REQUESTS[load.pipeline]
+    return Case(f"{name}-p{load.pipeline}",
+                [Row("no admin address", lineup.keycap(), load, requests),
+                 Row("closed", with_admin, load, requests),
+                 Row("open", with_admin, loads.Watched(load, port), requests)],
+                [_cpu_ratio("open", other, at_most=1.05)
+                 for other in ("closed", "no admin address")])
+
+
+def dashboard(lineup: Lineup) -> list[Case]:
+    return [_dashboard_case(lineup, name, Commands(command, depth))
+            for name, command, depth in (("get", GET, 128), ("rpush", RPUSH, 128), ("get", GET, 1))]
+
+
 BOTH = (SINGLE, CLUSTER)
 SUITES = {
     "core": Suite("GET, SET and RPUSH under a rule", core, BOTH, usual=BOTH),
@@ -175,4 +196,7 @@ SUITES = {
     "clients": Suite("Ten thousand clients", clients, BOTH),
     "ledger": Suite("Memory while new keys pass through", ledger, BOTH),
     "neighbour": Suite("Small GETs beside a client that moves 4 MiB values", neighbour, BOTH),
+    "split": Suite("Split keys against unsplit ones, at pipeline 16", split),
+    "tools": Suite("scan and rdb against Redis's tools", tools),
+    "dashboard": Suite("The proxy with its dashboard open", dashboard, BOTH),
 }
