@@ -29,6 +29,10 @@ static const struct subcommand commands[] = {
      "Reports the biggest keys, and the totals by prefix, of every primary and database.\n"
      "It changes nothing, and reads no value.",
      OPTIONS_OF_WALK | OPTION_FORMAT | OPTION_REPORT, NEEDS_SERVER, tool_scan},
+    {"rdb", "FILE [OPTIONS]", "the same report from an RDB file",
+     "Reports the biggest keys, and the totals by prefix, of an RDB file; - is standard input.\n"
+     "It connects to nothing: --backend only goes into the configuration that --suggest prints.",
+     OPTION_BACKEND | OPTION_FORMAT | OPTION_REPORT, NEEDS_FILE, tool_rdb},
     {"purge", "--prefix P [OPTIONS]", "list the keys that are over their budget, and delete them",
      "Lists the keys under a prefix that are over their budget: their rule's with --config,\n"
      "otherwise 5,000 elements or 1 MiB. With --yes it deletes them, without blocking Redis.",

@@ -39,6 +39,7 @@ expect 1 stderr 'absent.yaml: cannot read' --config absent.yaml
 expect 1 stderr '--backend: the address' --backend 6379
 expect 1 stderr 'cannot reach the backend unix:absent.sock' scan --config good.yaml
 KEYCAP_USERNAME=me expect 1 stderr 'set KEYCAP_PASSWORD too' scan --config good.yaml
+expect 1 stderr 'cannot open "absent.rdb"' rdb absent.rdb
 expect 1 stderr '--listen: the address' --backend unix:absent.sock --listen 7379
 
 expect 2 stderr 'nothing to serve'
@@ -49,6 +50,7 @@ expect 2 stderr 'unknown option --password' --password=hunter2
 expect 2 stderr 'unknown option -a' -ahunter2
 expect 2 stderr 'unknown command' good.yaml
 expect 2 stderr 'do not go with a file' --config good.yaml --listen unix:keycap.sock
+expect 2 stderr 'rdb needs a file' rdb --top 3
 expect 2 stderr 'nothing to connect to' scan
 expect 2 stderr 'scan takes only options' scan --backend unix:absent.sock hunter2
 expect 2 stderr '--top must be from 1' scan --backend unix:absent.sock --top 0
