@@ -9,12 +9,12 @@
 #define KEYCAP_BUDGET_H
 
 #include "keycap/backend.h"
-#include "keycap/change.h"
+#include "keycap/watchlist.h"
 
 /* What all threads share. */
 struct budgets;
 
-struct budgets *budgets_new(struct directory *directory);
+struct budgets *budgets_new(struct directory *directory, struct watchlist *watchlist);
 void budgets_free(struct budgets *budgets);
 size_t budgets_ledger_bytes(void);
 /* SWAPDB gives every name another key, so no size is trusted while one is on its way. */
@@ -25,6 +25,9 @@ void budgets_resume(struct budgets *budgets);
 struct bookkeeper;
 
 struct bookkeeper *bookkeeper_new(struct budgets *budgets, struct router *router);
+/* Judges by this configuration's rules from now on. Call it before anything else, and on a reload.
+ * What is under way ends under the rules that it began with. */
+void bookkeeper_adopt(struct bookkeeper *keeper, const struct config *config);
 /* Makes all that it has under way give up. Free it once its router has hung up. */
 void bookkeeper_stop(struct bookkeeper *keeper);
 void bookkeeper_free(struct bookkeeper *keeper);
@@ -35,6 +38,12 @@ struct writer {
     struct caller *caller;
     const char *name;
 };
+
+/* For the watchlist_note functions. `rule` may be NULL. */
+struct sighting sighting_of(const struct writer *writer, const struct rule *rule, struct span key);
+/* Counts it for INFO and the rule's metrics, and lists a key that is refused or would be. */
+void report_event(const struct writer *writer, const struct rule *rule, struct span key,
+                  enum rule_event event, int64_t count);
 
 enum claim_kind {
     CLAIM_CREDIT,
@@ -68,8 +77,9 @@ struct ticket {
     struct plan *plan;       /* instead of the rest, for a write on several keys */
     struct span key;
     struct claim claim;
-    int64_t oversize; /* what the request alone shows to pass `oversize_limit` */
-    uint32_t flags;   /* the change's */
+    struct tenure *tenure; /* keeps `rule` alive while the claim lasts */
+    int64_t oversize;      /* what the request alone shows to pass `oversize_limit` */
+    uint32_t flags;        /* the change's */
     uint8_t kind;
     uint8_t type;
     uint8_t oversize_limit;
@@ -157,6 +167,23 @@ struct measure_request {
 
 /* `done` runs exactly once, and never before this returns. */
 void measure_start(const struct writer *writer, const struct measure_request *request);
+
+enum query_depth { QUERY_TYPE, QUERY_SIZE, QUERY_MEMORY };
+
+/* The asker fills in the first three. */
+struct key_query {
+    int db;
+    struct span key;
+    enum query_depth depth;
+    bool is_answered; /* Redis may still have kept the key's memory to itself */
+    struct key_size size;
+    enum outcome outcome;
+    struct text error; /* Redis's, if that is why there is no answer; the asker releases it */
+};
+
+/* Asks with the pool's login. `done` runs exactly once, and never before this returns. */
+void keys_query(const struct pool *pool, struct key_query *queries, size_t count,
+                void (*done)(void *context), void *context);
 
 /* The rule whose reply budget covers a statement, or NULL. */
 const struct rule *reply_rule(const struct writer *writer, const struct statement *statement);

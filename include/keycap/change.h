@@ -17,6 +17,8 @@ enum value_type {
 };
 
 enum value_type type_named(struct span name);
+/* NULL for TYPE_UNKNOWN and TYPE_OTHER. */
+const char *type_name(enum value_type type);
 /* The command that reads a key's length or element count; NULL if the type has none. */
 const char *type_size_command(enum value_type type);
 /* The command that answers 0 or nil for a member that is absent; NULL likewise. */

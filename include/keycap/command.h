@@ -33,6 +33,7 @@ enum handling {
     HANDLE_SUBSCRIPTION,
     HANDLE_MONITOR,
     HANDLE_TRACKING,
+    HANDLE_KEYCAP,      /* keycap's own, and so never in a transaction */
     HANDLE_UNSUPPORTED, /* leaves the protocol of requests and replies */
     HANDLE_LAST_QUEUED = HANDLE_UNSUPPORTED,
 

@@ -1,4 +1,4 @@
-/* The configuration: read once, never changed, and shared by every thread. */
+/* The configuration: shared by every thread, and never changed. A reload makes another. */
 #ifndef KEYCAP_CONFIG_H
 #define KEYCAP_CONFIG_H
 
@@ -8,6 +8,27 @@
 
 enum rule_action { ACTION_REJECT, ACTION_OBSERVE, ACTION_TRIM, ACTION_EXEMPT, ACTION_SPLIT };
 enum rule_keep { KEEP_UNSET, KEEP_HIGHEST, KEEP_LOWEST };
+
+/* What counts as a big key where no rule says. */
+enum { USUAL_MAX_ELEMENTS = 5000, USUAL_MAX_BYTES = 1 << 20 };
+
+enum rule_event {
+    EVENT_WRITE_REFUSED,
+    EVENT_WRITE_OBSERVED,
+    EVENT_WRITE_TRIMMED,
+    EVENT_READ_REFUSED,
+    EVENT_READ_OBSERVED,
+    EVENT_KEY_NEAR,
+    EVENT_KEY_OVER,
+    EVENT_ELEMENT_TRIMMED,
+    RULE_EVENTS,
+};
+
+/* What a rule has done. Its successors with the same prefix share it. */
+struct rule_counts {
+    _Atomic int64_t events[RULE_EVENTS];
+    _Atomic int other_holders;
+};
 
 /* A limit that is not set is 0. One that is set is below 2^48. */
 struct rule {
@@ -25,6 +46,7 @@ struct rule {
     bool compress;
     double warn_at; /* fractions of a limit */
     double slack;
+    struct rule_counts *counts;
 };
 
 struct prefix_tree;
@@ -89,6 +111,7 @@ struct config {
         int64_t clients;
     } limits;
     struct policy policy;
+    _Atomic int other_holders;
 };
 
 /* One line for the user: "FILE:LINE: what is wrong, and what would be right". */
@@ -103,7 +126,20 @@ struct config *config_parse(const char *name, const char *text, size_t len,
 /* `listen` may be NULL. */
 struct config *config_for_backend(const char *backend, const char *listen,
                                   struct config_error *error);
+/* Keeps it alive for one more config_free(), from any thread. */
+struct config *config_hold(const struct config *config);
 void config_free(struct config *config);
+
+struct setting_names {
+    char text[384];
+};
+
+/* The settings that differ and that a reload cannot apply; empty if there are none. */
+struct setting_names config_needs_restart(const struct config *running,
+                                          const struct config *wanted);
+/* For a policy that is not in use yet. */
+void policy_inherit_counts(struct policy *policy, const struct policy *old);
+const char *rule_action_name(enum rule_action action);
 
 /* The rule with the longest prefix of `key`, or NULL. */
 const struct rule *policy_match(const struct policy *policy, const char *key, size_t len);

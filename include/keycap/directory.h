@@ -52,7 +52,7 @@ struct router;
 
 struct directory {
     const struct config *config;
-    SSL_CTX *tls;
+    _Atomic(SSL_CTX *) tls; /* a reload replaces it */
 
     pthread_mutex_t lock;
     struct topology topology;

@@ -13,7 +13,7 @@ static enum verdict forward_with_claim(const struct writer *writer, struct ticke
 static enum verdict admit_harmless(const struct writer *writer, const struct rule *rule,
                                    const struct change *change, struct ticket *ticket) {
     struct bookkeeper *keeper = writer->keeper;
-    bool enforced = rule_enforces(keeper->budgets->policy, rule);
+    bool enforced = rule_enforces(keeper->policy, rule);
     bool is_near = (double)change->count >= rule->warn_at * (double)rule->max_bytes &&
                    change->kind != CHANGE_REWRITE;
     if (!rule->max_bytes || (!enforced && !is_near))
@@ -27,7 +27,7 @@ static enum verdict admit_harmless(const struct writer *writer, const struct rul
 
 static enum verdict withdraw(struct ticket *ticket, enum verdict verdict) {
     ledger_cancel(&ticket->claim);
-    ticket->rule = NULL;
+    ticket_end(ticket);
     return verdict;
 }
 
@@ -63,7 +63,7 @@ static enum verdict admit_growth(const struct writer *writer, const struct state
 static enum verdict admit_change(const struct writer *writer, const struct statement *statement,
                                  const struct change *change, struct ticket *ticket,
                                  struct text *out) {
-    const struct policy *policy = writer->keeper->budgets->policy;
+    const struct policy *policy = writer->keeper->policy;
     const struct rule *rule = size_rule_of(writer, *change->key);
     if (!rule || change->kind == CHANGE_NONE)
         return VERDICT_FORWARD;
@@ -138,7 +138,7 @@ enum verdict budget_admit_transaction(const struct writer *writer,
 bool budget_is_unconcerned(const struct writer *writer, const struct statement *statement) {
     struct bookkeeper *keeper = writer->keeper;
     return statement->command->flags & COMMAND_SETS_STRINGS &&
-           statement->request.bytes.len < keeper->budgets->unremarkable_string &&
+           statement->request.bytes.len < keeper->unremarkable_string &&
            !strings_are_tracked(keeper) && is_announced_everywhere(keeper);
 }
 
@@ -197,7 +197,7 @@ void budget_note_growth(const struct writer *writer, const struct statement *sta
 
 static const struct rule *enforcing_rule_of(const struct writer *writer, struct span key) {
     const struct rule *rule = size_rule_of(writer, key);
-    return rule && rule_enforces(writer->keeper->budgets->policy, rule) ? rule : NULL;
+    return rule && rule_enforces(writer->keeper->policy, rule) ? rule : NULL;
 }
 
 bool budget_is_enforced(const struct writer *writer, struct span key) {

@@ -10,21 +10,12 @@ struct doubt {
     struct doubt *next;
 };
 
-struct budgets *budgets_new(struct directory *directory) {
+struct budgets *budgets_new(struct directory *directory, struct watchlist *watchlist) {
     struct budgets *budgets = mem_zalloc(sizeof *budgets);
-    budgets->policy = &directory->config->policy;
     budgets->directory = directory;
     budgets->ledger = ledger_new();
-    budgets->unremarkable_string = INT64_MAX;
+    budgets->watchlist = watchlist;
     pthread_mutex_init(&budgets->holds_lock, NULL);
-    for (size_t i = 0; i < budgets->policy->rule_count; i++) {
-        const struct rule *rule = &budgets->policy->rules[i];
-        if (rule->max_bytes)
-            budgets->unremarkable_string =
-                (size_t)min_i64((int64_t)budgets->unremarkable_string,
-                                (int64_t)(rule->warn_at * (double)rule->max_bytes));
-        budgets->has_reply_limits |= rule->max_reply_elements || rule->max_reply_bytes;
-    }
     return budgets;
 }
 
@@ -103,6 +94,7 @@ static void do_chores(evutil_socket_t fd, short events, void *context) {
     loop_read_clock(keeper->loop);
     resolve_doubts(keeper);
     catch_up_on_strings(keeper);
+    tenures_sweep(keeper);
     keeper->survey_allowance =
         min_i64(keeper->survey_allowance + SURVEYS_A_SECOND * CHORES_MS / 1000, SURVEYS_A_SECOND);
     timer_start(keeper->timer, CHORES_MS);
@@ -151,6 +143,7 @@ void bookkeeper_stop(struct bookkeeper *keeper) {
 void bookkeeper_free(struct bookkeeper *keeper) {
     assert(!keeper->surveys && !keeper->waiting);
     resolve_doubts(keeper);
+    tenures_end(keeper);
     guard_scripts_free(keeper->scripts);
     event_free(keeper->timer);
     event_free(keeper->wait_timer);

@@ -20,11 +20,9 @@ struct hold;
 struct guard_scripts;
 
 struct budgets {
-    const struct policy *policy;
     struct directory *directory;
     struct ledger *ledger;
-    bool has_reply_limits;
-    size_t unremarkable_string; /* no rule refuses or reports one that is shorter */
+    struct watchlist *watchlist;
     _Atomic int suspensions;
 
     /* Overwriting a string costs no visit to the ledger until the first APPEND wants credit. */
@@ -36,7 +34,19 @@ struct budgets {
     _Atomic uint64_t held_keys;
 };
 
+/* A rule is sure to last only until the loop's next event, unless its tenure has a user. */
+struct tenure {
+    struct config *config;
+    size_t users;
+    struct tenure *next; /* an earlier one */
+};
+
 struct bookkeeper {
+    const struct policy *policy;
+    struct tenure *tenure;
+    bool has_reply_limits;
+    size_t unremarkable_string; /* no rule refuses or reports one that is shorter */
+    int64_t reloaded_at;        /* 0 once the ledger is trusted again */
     struct budgets *budgets;
     struct router *router;
     struct loop *loop;
@@ -56,9 +66,13 @@ struct bookkeeper {
 };
 
 /* The key's rule if that limits its size, or NULL. */
-static inline const struct rule *size_rule_of(const struct writer *writer, struct span key) {
-    const struct rule *rule = policy_match(writer->keeper->budgets->policy, key.data, key.len);
+static inline const struct rule *size_rule_in(const struct policy *policy, struct span key) {
+    const struct rule *rule = policy_match(policy, key.data, key.len);
     return rule && (rule->max_elements || rule->max_bytes || rule->max_element_bytes) ? rule : NULL;
+}
+
+static inline const struct rule *size_rule_of(const struct writer *writer, struct span key) {
+    return size_rule_in(writer->keeper->policy, key);
 }
 
 static inline bool rule_enforces(const struct policy *policy, const struct rule *rule) {
@@ -112,6 +126,12 @@ struct demand ticket_describe(struct ticket *ticket, const struct rule *rule,
 /* False if the write has to wait. */
 bool ticket_claim(const struct writer *writer, struct ticket *ticket, int db, enum claim_kind kind,
                   const struct demand *demand, struct memory_hint *hint);
+/* For a claim that has been settled, cancelled or put in doubt. */
+static inline void ticket_end(struct ticket *ticket) {
+    ticket->tenure->users--;
+    ticket->rule = NULL;
+}
+
 bool strings_are_tracked(struct bookkeeper *keeper);
 static inline bool is_announced_everywhere(const struct bookkeeper *keeper) {
     return atomic_load_explicit(&keeper->router->directory->announced_at, memory_order_relaxed) <=
@@ -143,7 +163,13 @@ void ticket_read_reply(const struct ticket *ticket, struct span reply, struct fi
 /* bookkeeper.c. Keeps a claim until its write can no longer land. */
 void doubt_keep(struct bookkeeper *keeper, const struct ticket *ticket);
 
+/* tenure.c */
+void tenures_sweep(struct bookkeeper *keeper);
+void tenures_end(struct bookkeeper *keeper);
+
 /* report.c */
+void report_size(const struct writer *writer, const struct ticket *ticket, int db, int64_t size,
+                 int64_t memory);
 void report_refusal(const struct writer *writer, const struct rule *rule, struct span key,
                     const struct excess *excess, struct text *out);
 void report_observed(const struct writer *writer, const struct rule *rule, struct span key,

@@ -59,7 +59,7 @@ static void add_growth(struct plan *plan, struct plan_key *key, const struct rul
     key->demand.payload += demand.payload;
 
     if (is_script || change_is_harmless(rule, change) ||
-        !rule_enforces(plan->writer.keeper->budgets->policy, rule))
+        !rule_enforces(&plan->tenure->config->policy, rule))
         return;
     plan->judged_keys += !key->judged;
     key->judged = key->involved = true;
@@ -79,7 +79,7 @@ static void add_step(struct plan *plan, const struct step *step) {
             source->is_source = true;
             source->changed |= change.kind == CHANGE_MOVE || change.flags & TAKES_SOURCE;
         }
-        const struct rule *rule = size_rule_of(&plan->writer, key->name);
+        const struct rule *rule = size_rule_in(&plan->tenure->config->policy, key->name);
         if (change_grows(&change) && rule && (change.type != TYPE_STRING || rule->max_bytes))
             add_growth(plan, key, rule, &change);
     }
@@ -174,7 +174,11 @@ static void lay_out(struct plan *plan) {
 struct plan *plan_new(const struct writer *writer, struct statement *const *statements,
                       size_t count) {
     struct plan *plan = account_alloc(sizeof *plan + count * sizeof(struct step));
-    *plan = (struct plan){.writer = *writer, .step_count = count, .margin = NO_MARGIN};
+    *plan = (struct plan){.writer = *writer,
+                          .tenure = writer->keeper->tenure,
+                          .step_count = count,
+                          .margin = NO_MARGIN};
+    plan->tenure->users++;
     for (size_t i = 0; i < count; i++)
         plan->steps[i] = (struct step){.statement = statements[i]};
     lay_out(plan);
@@ -203,6 +207,7 @@ void plan_free(struct plan *plan) {
     free_keys(plan);
     facts_clear(&plan->facts);
     statement_free(plan->own_statement);
+    plan->tenure->users--;
     account_free(plan, sizeof *plan + plan->step_count * sizeof(struct step));
 }
 
@@ -210,7 +215,7 @@ static enum claim_kind kind_for(const struct plan *plan, const struct plan_key *
                                 enum claim_kind wanted) {
     if (key->judged)
         return wanted == CLAIM_CREDIT && key->varied ? CLAIM_CHECKED : wanted;
-    bool enforced = rule_enforces(plan->writer.keeper->budgets->policy, key->rule);
+    bool enforced = rule_enforces(&plan->tenure->config->policy, key->rule);
     return enforced && !key->only_script ? CLAIM_CHECKED : CLAIM_FREE;
 }
 

@@ -78,6 +78,7 @@ enum { NO_MARGIN = -1 };
 
 struct plan {
     struct writer writer;
+    struct tenure *tenure;
     size_t step_count;
     struct plan_key *keys;
     size_t judged_keys;

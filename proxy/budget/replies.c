@@ -30,14 +30,14 @@ struct extent {
 };
 
 static const struct rule *rule_of_key(const struct writer *writer, struct span key) {
-    const struct rule *rule = policy_match(writer->keeper->budgets->policy, key.data, key.len);
+    const struct rule *rule = policy_match(writer->keeper->policy, key.data, key.len);
     return rule && (rule->max_reply_elements || rule->max_reply_bytes) ? rule : NULL;
 }
 
 /* A read of several keys falls under the first of their rules that has a reply budget. */
 static const struct rule *find_rule(const struct writer *writer, const struct statement *statement,
                                     struct span *key, struct read *read) {
-    if (!writer->keeper->budgets->has_reply_limits)
+    if (!writer->keeper->has_reply_limits)
         return NULL;
     struct key_list keys = statement_keys(statement);
     for (size_t i = 0; i < keys.count; i++) {
@@ -70,7 +70,7 @@ static bool judge(const struct writer *writer, const struct rule *rule, struct s
     bool too_many = has_too_many(rule, extent);
     if (!exceeds(rule, extent))
         return false;
-    bool enforced = rule_enforces(writer->keeper->budgets->policy, rule);
+    bool enforced = rule_enforces(writer->keeper->policy, rule);
     struct text why = {0};
     text_printf(&why,
                 "key %s would reply with at least %" PRId64 " %s; rule %s sets %s to %" PRId64,
@@ -80,7 +80,7 @@ static bool judge(const struct writer *writer, const struct rule *rule, struct s
                 too_many ? "max_reply_elements" : "max_reply_bytes",
                 too_many ? rule->max_reply_elements : rule->max_reply_bytes);
     struct span text = text_slice(&why).bytes;
-    stat_add(&writer->keeper->loop->stats, enforced ? STAT_READS_REFUSED : STAT_READS_OBSERVED, 1);
+    report_event(writer, rule, key, enforced ? EVENT_READ_REFUSED : EVENT_READ_OBSERVED, 1);
     if (log_allowed(LOG_VERDICT))
         log_line("%s a read from %s: %.*s", enforced ? "refused" : "would refuse", writer->name,
                  (int)text.len, text.data);
@@ -136,7 +136,7 @@ bool reply_needs_gauging(const struct writer *writer, const struct statement *st
     struct span key;
     struct read read;
     const struct rule *rule = find_rule(writer, statement, &key, &read);
-    if (!rule || read.kind == READ_OTHER || !rule_enforces(writer->keeper->budgets->policy, rule))
+    if (!rule || read.kind == READ_OTHER || !rule_enforces(writer->keeper->policy, rule))
         return false;
     int64_t most = most_by_request(&read);
     if (read.type == TYPE_STRING)

@@ -20,6 +20,46 @@ int64_t limit_of(const struct rule *rule, enum limit limit) {
     return limit == LIMIT_ELEMENTS ? rule->max_elements : rule->max_bytes;
 }
 
+struct sighting sighting_of(const struct writer *writer, const struct rule *rule, struct span key) {
+    const struct bookkeeper *keeper = writer->keeper;
+    return (struct sighting){
+        keeper->budgets->watchlist, db_of(writer->caller), key, rule, writer->name,
+        keeper->loop->now};
+}
+
+void report_event(const struct writer *writer, const struct rule *rule, struct span key,
+                  enum rule_event event, int64_t count) {
+    static const enum stat_id totals[RULE_EVENTS] = {
+        [EVENT_WRITE_REFUSED] = STAT_WRITES_REFUSED,
+        [EVENT_WRITE_OBSERVED] = STAT_WRITES_OBSERVED,
+        [EVENT_WRITE_TRIMMED] = STAT_WRITES_TRIMMED,
+        [EVENT_READ_REFUSED] = STAT_READS_REFUSED,
+        [EVENT_READ_OBSERVED] = STAT_READS_OBSERVED,
+        [EVENT_KEY_NEAR] = STAT_KEYS_NEAR,
+        [EVENT_KEY_OVER] = STAT_KEYS_OVER,
+        [EVENT_ELEMENT_TRIMMED] = STAT_ELEMENTS_TRIMMED};
+    struct stats *stats = &writer->keeper->loop->stats;
+    struct sighting sighting = sighting_of(writer, rule, key);
+    stat_add(stats, totals[event], count);
+    rule->counts->events[event] += count;
+    if (event == EVENT_WRITE_REFUSED)
+        stat_add(stats, STAT_ERRORS_BIGKEY, count);
+    if (event == EVENT_WRITE_REFUSED || event == EVENT_READ_REFUSED)
+        watchlist_note_refusals(&sighting, count, 0);
+    else if (event == EVENT_WRITE_OBSERVED || event == EVENT_READ_OBSERVED)
+        watchlist_note_refusals(&sighting, 0, count);
+}
+
+_Static_assert((int)NOT_READ == (int)SIZE_UNKNOWN, "readings go to the watchlist as they are");
+
+void report_size(const struct writer *writer, const struct ticket *ticket, int db, int64_t size,
+                 int64_t memory) {
+    struct sighting sighting = sighting_of(writer, ticket->rule, ticket->key);
+    sighting.db = db;
+    if (size > 0)
+        watchlist_note_size(&sighting, &(struct key_size){ticket->type, size, memory, false});
+}
+
 struct sentence {
     char text[640];
 };
@@ -44,7 +84,7 @@ static struct sentence describe(const struct rule *rule, struct span key, const 
 void report_refusal(const struct writer *writer, const struct rule *rule, struct span key,
                     const struct excess *excess, struct text *out) {
     struct sentence sentence = describe(rule, key, "would have", excess);
-    stat_add(&writer->keeper->loop->stats, STAT_WRITES_REFUSED, 1);
+    report_event(writer, rule, key, EVENT_WRITE_REFUSED, 1);
     text_append(out, SPAN("-BIGKEY "));
     text_append(out, span_of(sentence.text));
     text_append(out, SPAN("\r\n"));
@@ -55,7 +95,7 @@ void report_refusal(const struct writer *writer, const struct rule *rule, struct
 void report_observed(const struct writer *writer, const struct rule *rule, struct span key,
                      const struct excess *excess, int64_t writes) {
     bool trims = rule->action == ACTION_TRIM && excess->limit == LIMIT_ELEMENTS;
-    stat_add(&writer->keeper->loop->stats, STAT_WRITES_OBSERVED, writes);
+    report_event(writer, rule, key, EVENT_WRITE_OBSERVED, writes);
     if (log_allowed(LOG_VERDICT))
         log_line("would %s a write from %s: %s", trims ? "trim after" : "refuse", writer->name,
                  describe(rule, key, "has", excess).text);
@@ -66,9 +106,11 @@ void report_level(const struct writer *writer, const struct ticket *ticket, enum
     const char *cause = "";
     if (ticket->kind == CHANGE_SCRIPT)
         cause = " after a script";
-    else if (level == LEVEL_OVER && rule_enforces(writer->keeper->budgets->policy, ticket->rule) &&
+    else if (level == LEVEL_OVER && rule_enforces(writer->keeper->policy, ticket->rule) &&
              (limit != LIMIT_MEMORY || size > ticket->rule->max_bytes * 11 / 10))
         cause = ", grown outside keycap,";
+    report_event(writer, ticket->rule, ticket->key,
+                 level == LEVEL_OVER ? EVENT_KEY_OVER : EVENT_KEY_NEAR, 1);
     if (log_allowed(LOG_KEY_STATE))
         log_line("a key is %s its budget%s on a write from %s: %s",
                  level == LEVEL_OVER ? "over" : "near", cause, writer->name,
@@ -78,7 +120,8 @@ void report_level(const struct writer *writer, const struct ticket *ticket, enum
 
 void report_trimmed(const struct writer *writer, const struct rule *rule, struct span key,
                     int64_t elements) {
-    stat_add(&writer->keeper->loop->stats, STAT_ELEMENTS_TRIMMED, elements);
+    report_event(writer, rule, key, EVENT_WRITE_TRIMMED, 1);
+    report_event(writer, rule, key, EVENT_ELEMENT_TRIMMED, elements);
     if (log_allowed(LOG_VERDICT))
         log_line("trimmed %" PRId64 " elements after a write from %s: key %s, rule %s", elements,
                  writer->name, quote(key).text, prefix_of(rule).text);

@@ -64,11 +64,19 @@ static void measure(struct facts *facts, enum outcome outcome) {
         return;
     /* A sample will do for a report, but no refusal may rest on it. */
     if (findings.size > SURVEY_SAMPLES &&
-        rule_enforces(survey->writer.keeper->budgets->policy, ticket->rule))
+        rule_enforces(survey->writer.keeper->policy, ticket->rule))
         findings.memory_is_rough = true;
     ticket->type = (uint8_t)type;
     ticket_close(&survey->writer, ticket, db, &findings);
     end(survey);
+}
+
+/* A reload may have changed the key's rule while the survey waited. */
+static bool find_rule(struct survey *survey) {
+    const struct rule *rule = size_rule_of(&survey->writer, survey->ticket.key);
+    survey->ticket.rule = rule;
+    return rule && (!survey->trims || (rule_trims(rule, survey->ticket.type) &&
+                                       rule_enforces(survey->writer.keeper->policy, rule)));
 }
 
 static void begin(evutil_socket_t fd, short events, void *context) {
@@ -76,6 +84,10 @@ static void begin(evutil_socket_t fd, short events, void *context) {
     (void)events;
     struct survey *survey = context;
     struct memory_hint hint;
+    if (!find_rule(survey)) {
+        end(survey);
+        return;
+    }
     event_free(survey->timer);
     survey->timer = NULL;
     loop_read_clock(survey->writer.keeper->loop);
@@ -114,8 +126,7 @@ void survey_schedule(const struct writer *writer, const struct ticket *ticket, i
     struct survey *survey = account_alloc(size);
     *survey = (struct survey){
         .writer = {keeper, &survey->caller, survey->names + key.len},
-        .ticket = {.rule = ticket->rule,
-                   .key = {survey->names, key.len},
+        .ticket = {.key = {survey->names, key.len},
                    .flags = ticket->flags & AT_HEAD,
                    .kind = ticket->kind,
                    .type = ticket->type},

@@ -99,8 +99,11 @@ bool ticket_claim(const struct writer *writer, struct ticket *ticket, int db, en
                                    .bytes = demand->bytes,
                                    .epoch = budgets->directory->epoch,
                                    .kind = (uint8_t)kind};
-    return ledger_claim(budgets->ledger, ledger_hash(budgets->ledger, db, ticket->key), &terms,
-                        &ticket->claim, hint);
+    bool granted = ledger_claim(budgets->ledger, ledger_hash(budgets->ledger, db, ticket->key),
+                                &terms, &ticket->claim, hint);
+    ticket->tenure = keeper->tenure;
+    ticket->tenure->users += granted;
+    return granted;
 }
 
 struct findings ticket_assume(const struct ticket *ticket) {
@@ -170,10 +173,27 @@ static enum survey_need survey_need(const struct ticket *ticket, const struct fi
     return size_untold || memory_untold ? SURVEY_LATER : SURVEY_NONE;
 }
 
+/* Writes on credit are left to sampling and to surveys. Of the others, those are listed that take a
+ * key over one of these marks. */
+static bool passes_a_mark(const struct ticket *ticket, const struct findings *findings) {
+    if (ticket->claim.kind == CLAIM_CREDIT || ticket->claim.kind == CLAIM_FREE)
+        return false;
+    int64_t step = 16;
+    while (step * 32 <= findings->bound)
+        step *= 2;
+    return findings->bound >= step && findings->bound % step < findings->growth;
+}
+
+/* A size from before the write is of less use than one that allows for it. */
+static int64_t size_after(const struct ticket *ticket, const struct findings *findings) {
+    bool is_exact = ticket->flags & REPLIES_ADDED && ticket->guarded;
+    return is_exact && findings->bound != NOT_READ ? findings->bound : findings->size;
+}
+
 void ticket_close(const struct writer *writer, struct ticket *ticket, int db,
                   const struct findings *findings) {
     const struct rule *rule = ticket->rule;
-    bool enforced = rule_enforces(writer->keeper->budgets->policy, rule);
+    bool enforced = rule_enforces(writer->keeper->policy, rule);
     bool is_string = ticket->type == TYPE_STRING;
     struct claim_result result = {
         .now = writer->keeper->loop->now,
@@ -189,6 +209,9 @@ void ticket_close(const struct writer *writer, struct ticket *ticket, int db,
                       ticket->oversize_limit == LIMIT_NONE && result.levels[0] != LEVEL_OVER;
     struct claim_news news = ledger_settle(&ticket->claim, &result);
 
+    if (findings->is_survey || news.level_rose[0] || news.level_rose[1] ||
+        passes_a_mark(ticket, findings))
+        report_size(writer, ticket, db, size_after(ticket, findings), findings->memory);
     if (news.level_rose[0])
         report_level(writer, ticket, is_string ? LIMIT_LENGTH : LIMIT_ELEMENTS, findings->size,
                      result.levels[0]);
@@ -202,7 +225,7 @@ void ticket_close(const struct writer *writer, struct ticket *ticket, int db,
         survey_schedule(writer, ticket, db, TRIM_AGAIN, true);
     else if (news.survey_delay != NOT_READ)
         survey_schedule(writer, ticket, db, news.survey_delay, news.is_busy);
-    ticket->rule = NULL;
+    ticket_end(ticket);
 }
 
 void ticket_fail(const struct writer *writer, struct ticket *ticket, enum outcome outcome) {
@@ -210,5 +233,5 @@ void ticket_fail(const struct writer *writer, struct ticket *ticket, enum outcom
         doubt_keep(writer->keeper, ticket);
     else
         ledger_cancel(&ticket->claim);
-    ticket->rule = NULL;
+    ticket_end(ticket);
 }

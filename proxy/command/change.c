@@ -20,6 +20,10 @@ enum value_type type_named(struct span name) {
     return type;
 }
 
+const char *type_name(enum value_type type) {
+    return types[type].name;
+}
+
 const char *type_size_command(enum value_type type) {
     return types[type].size_command;
 }

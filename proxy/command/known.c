@@ -46,6 +46,7 @@ const struct command known_commands[] = {
     {ADMIN_GROUP("latency")},
     {ADMIN_GROUP("module")},
     {IS("info", -1, INFO)},
+    {IS("keycap", -1, KEYCAP)},
     {IS("swapdb", 3, SWAPDB), WRITES},
 
     {IS("mget", -2, SPREAD), .merge = MERGE_BY_KEY, .keys = {KEYS(1, -1, 1)}},

@@ -43,6 +43,7 @@ static void apply_late_defaults(struct config *config) {
     if (config->listen.count == 0)
         config->listen = list_of((struct address){allocated(strdup("127.0.0.1")), 7379});
     for (size_t i = 0; i < config->policy.rule_count; i++) {
+        config->policy.rules[i].counts = allocated(calloc(1, sizeof(struct rule_counts)));
         if (config->policy.rules[i].warn_at == 0)
             config->policy.rules[i].warn_at = config->policy.warn_at;
     }
@@ -130,8 +131,8 @@ static void observe_every_key(struct policy *policy) {
     policy->rules = allocated(malloc(sizeof *policy->rules));
     policy->rules[0] = (struct rule){.prefix = allocated(strdup("")),
                                      .action = ACTION_OBSERVE,
-                                     .max_elements = 5000,
-                                     .max_bytes = 1 << 20};
+                                     .max_elements = USUAL_MAX_ELEMENTS,
+                                     .max_bytes = USUAL_MAX_BYTES};
     policy->rule_count = 1;
     policy->tree = prefix_tree_build(policy->rules, 1, &(struct repeated_prefix){0});
 }
@@ -167,8 +168,20 @@ static void free_credentials(struct credentials *login) {
     free(login->password);
 }
 
+static void free_rule(struct rule *rule) {
+    free(rule->prefix);
+    if (rule->counts != NULL && rule->counts->other_holders-- == 0)
+        free(rule->counts);
+}
+
+struct config *config_hold(const struct config *config) {
+    struct config *held = (struct config *)config;
+    held->other_holders++;
+    return held;
+}
+
 void config_free(struct config *config) {
-    if (config == NULL)
+    if (config == NULL || config->other_holders-- > 0)
         return;
     free_addresses(&config->listen);
     free(config->path);
@@ -182,7 +195,7 @@ void config_free(struct config *config) {
     free_credentials(&config->backend.sentinel_login);
     free_tls(&config->backend.tls);
     for (size_t i = 0; i < config->policy.rule_count; i++)
-        free(config->policy.rules[i].prefix);
+        free_rule(&config->policy.rules[i]);
     free(config->policy.rules);
     free(config->policy.tree);
     free(config);

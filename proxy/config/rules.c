@@ -24,6 +24,13 @@ static const struct choices actions = {"reject, observe, trim, split or exempt",
 static const struct choices ends_to_keep = {"highest or lowest",
                                             {{"highest", KEEP_HIGHEST}, {"lowest", KEEP_LOWEST}}};
 
+const char *rule_action_name(enum rule_action action) {
+    const struct choice *choice = actions.list;
+    while (choice->value != action)
+        choice++;
+    return choice->name;
+}
+
 /* Decodes in place. */
 static bool decode_base64(char *text, size_t *len) {
     EVP_ENCODE_CTX *context = allocated(EVP_ENCODE_CTX_new());

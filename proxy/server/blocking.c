@@ -10,6 +10,7 @@ void job_block(struct job *job, struct call shape, int64_t wait, struct slice re
     struct client *client = job->client;
     client->caller.patience = wait == WAITS_FOREVER ? INT64_MAX / 2 : wait;
     job->blocks = true;
+    job->request->sample.started_us = 0;
     card_set(&client->card, CARD_BLOCKED, 1);
     shape.flags |= CALL_BLOCKS;
     job_send(job, shape, request, done);

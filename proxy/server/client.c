@@ -105,6 +105,7 @@ static void flush(struct client *client) {
         client_lose_socket(client);
         return;
     }
+    stat_add(&client->worker->loop.stats, STAT_BYTES_SENT, (int64_t)(before - client->out.bytes));
     if (client->out.bytes < before)
         client->caller.drained_at = client_now(client);
     if (client->out.bytes == 0)

@@ -127,6 +127,7 @@ static const struct {
     [HANDLE_SUBSCRIPTION] = {handle_subscription, NULL},
     [HANDLE_MONITOR] = {handle_monitor, NULL},
     [HANDLE_TRACKING] = {handle_tracking, NULL},
+    [HANDLE_KEYCAP] = {handle_keycap, NULL},
     [HANDLE_UNSUPPORTED] = {handle_unsupported, NULL},
     [HANDLE_MULTI] = {handle_multi, NULL},
     [HANDLE_EXEC] = {handle_exec, NULL},

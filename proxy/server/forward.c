@@ -1,5 +1,6 @@
 /* The way of an ordinary request: budget, route, backend, and back. */
 #include "handlers.h"
+#include "traffic.h"
 
 enum { MOST_HEAVY_LINKS = 64, GIVE_WAY_MS = 5, LONGEST_SAMPLE_KEY = 128 };
 
@@ -38,7 +39,8 @@ bool forward_must_see_more(struct request *request, struct span start, size_t kn
     if (!(request->flags & REQUEST_GAUGED))
         return false;
     const struct rule *rule = reply_rule(writer, request->statement);
-    if (rule->max_reply_bytes && (int64_t)known_length <= rule->max_reply_bytes)
+    /* A reload may have taken the rule away. */
+    if (rule && rule->max_reply_bytes && (int64_t)known_length <= rule->max_reply_bytes)
         return true;
     request->flags &= ~REQUEST_GAUGED;
     if (reply_is_refused(writer, request->statement, start, known_length, &refusal)) {
@@ -136,6 +138,8 @@ static void replied(struct call *call, enum outcome outcome, struct slice reply)
     request_prefetch_later(request, offsetof(struct request, ticket.key));
     client->sent_bytes -= call->request.bytes.len;
     client->written_nodes |= (uint64_t)(call->flags & CALL_WRITES) << call->node % 64;
+    if (outcome == OUTCOME_REPLY && traffic_is_notable(request, reply.bytes))
+        traffic_note_call(request, reply.bytes);
     if (outcome != OUTCOME_REPLY || request->flags || request->skipped_replies ||
         ticket_is_issued(&request->ticket) || call->replies > 1 || reply.bytes.data[0] == '-') {
         if (outcome == OUTCOME_REPLY)
@@ -209,12 +213,14 @@ static void judged(void *context, enum outcome outcome, struct slice verdict) {
     struct client *client = client_of(&request->call);
     client->busy = false;
     client_wake(client);
-    if (outcome != OUTCOME_REPLY)
+    if (outcome != OUTCOME_REPLY) {
         request_fail(request, outcome);
-    else if (verdict.bytes.len > 0)
+    } else if (verdict.bytes.len > 0) {
+        traffic_note_statement(request, request->statement, verdict.bytes);
         request_answer(request, verdict);
-    else
+    } else {
         send_judged(request);
+    }
     client->caching = CACHING_UNSET;
 }
 
@@ -251,7 +257,8 @@ forward_growth(struct client *client, const struct statement *statement, struct 
                        route);
         text_release(&out);
     } else if (verdict == VERDICT_REFUSE) {
-        request_answer_text(request_enqueue(request), &out);
+        traffic_note_statement(request_enqueue(request), statement, text_slice(&out).bytes);
+        request_answer_text(request, &out);
     } else {
         request_discard(request);
         if (verdict == VERDICT_MEASURE)

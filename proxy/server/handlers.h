@@ -47,6 +47,9 @@ handler handle_info;
 void info_finish(struct client *client, const struct statement *statement,
                  const struct span *replies, size_t count, struct text *out);
 
+/* admin/command.c */
+handler handle_keycap;
+
 /* transaction.c */
 struct transaction;
 handler handle_multi, handle_exec, handle_discard, handle_watch, handle_unwatch, transaction_queue;

@@ -12,7 +12,8 @@ static const char *const summed_fields[] = {
     "keyspace_misses:", "blocked_clients:", "instantaneous_ops_per_sec:",
 };
 
-static void write_own_section(const struct server *server, struct text *out) {
+static void write_own_section(const struct worker *worker, struct text *out) {
+    const struct server *server = worker->server;
     struct allocator_usage allocator = allocator_usage();
     text_printf(out,
                 "# Keycap\r\nkeycap_version:" KEYCAP_VERSION "\r\nthreads:%zu\r\nclients:%" PRId64
@@ -25,17 +26,15 @@ static void write_own_section(const struct server *server, struct text *out) {
                 "allocator_resident_bytes:%zu\r\nledger_bytes:%zu\r\n",
                 max_i64(account_total(), 0), allocator.allocated, allocator.resident,
                 budgets_ledger_bytes());
-    for (size_t stat = 0; stat < STAT_COUNT; stat++) {
-        int64_t sum = server->loop.stats.values[stat];
-        for (size_t i = 0; i < server->worker_count; i++)
-            sum += server->workers[i].loop.stats.values[stat];
-        text_printf(out, "%s:%" PRId64 "\r\n", stat_names[stat], sum);
-    }
+    struct totals totals = server_totals(server);
+    for (size_t stat = 0; stat < STAT_COUNT; stat++)
+        text_printf(out, "%s:%" PRId64 "\r\n", stat_names[stat], totals.values[stat]);
+    text_printf(out, "rules:%zu\r\ndry_run:%d\r\nlast_reload_successful:%d\r\n",
+                worker_policy(worker)->rule_count, worker_policy(worker)->dry_run,
+                !server->last_reload_failed);
 }
 
-/* The number after `label` in the line that starts with `field`, summed over the replies. */
-static int64_t sum_of(const struct span *replies, size_t count, struct span field,
-                      const char *label) {
+int64_t info_sum(const struct span *replies, size_t count, struct span field, const char *label) {
     int64_t sum = 0;
     for (size_t i = 0; i < count; i++) {
         for (struct span rest = reply_text(replies[i]); rest.len > 0;) {
@@ -51,11 +50,11 @@ static int64_t sum_of(const struct span *replies, size_t count, struct span fiel
 }
 
 static void write_keyspace(const struct span *replies, size_t count, struct text *out) {
-    int64_t keys = sum_of(replies, count, SPAN("db0:"), "keys=");
+    int64_t keys = info_sum(replies, count, SPAN("db0:"), "keys=");
     if (keys > 0)
         text_printf(out, "db0:keys=%" PRId64 ",expires=%" PRId64 ",avg_ttl=%" PRId64 "\r\n", keys,
-                    sum_of(replies, count, SPAN("db0:"), "expires="),
-                    sum_of(replies, count, SPAN("db0:"), "avg_ttl=") / (int64_t)count);
+                    info_sum(replies, count, SPAN("db0:"), "expires="),
+                    info_sum(replies, count, SPAN("db0:"), "avg_ttl=") / (int64_t)count);
 }
 
 static void write_cluster_line(const struct client *client, struct span line,
@@ -63,7 +62,7 @@ static void write_cluster_line(const struct client *client, struct span line,
     for (size_t i = 0; i < COUNT_OF(summed_fields); i++) {
         if (span_starts(line, summed_fields[i])) {
             text_printf(out, "%s%" PRId64 "\r\n", summed_fields[i],
-                        sum_of(replies, count, span_of(summed_fields[i]), ""));
+                        info_sum(replies, count, span_of(summed_fields[i]), ""));
             return;
         }
     }
@@ -106,7 +105,7 @@ void info_finish(struct client *client, const struct statement *statement,
     if (asks_for_own_section(statement)) {
         if (lines.block)
             text_append(&lines, SPAN("\r\n"));
-        write_own_section(client->worker->server, &lines);
+        write_own_section(client->worker, &lines);
     }
     write_verbatim(out, client_protocol(client), text_slice(&lines).bytes);
     text_release(&lines);

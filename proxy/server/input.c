@@ -191,6 +191,7 @@ static ssize_t read_socket(struct client *client, struct iovec space) {
         stream_set_reading(&client->stream, false);
         client_wake(client);
     } else if (len > 0) {
+        stat_add(&client->worker->loop.stats, STAT_BYTES_RECEIVED, len);
         if (client_now(client) - client->card.active_at > IDLE_MS && client->window > FIRST_WINDOW)
             client->window = FIRST_WINDOW;
         atomic_store_explicit(&client->card.active_at, client_now(client), memory_order_relaxed);

@@ -1,5 +1,6 @@
 /* Requests that take several steps, and questions that must be answered before a request. */
 #include "handlers.h"
+#include "traffic.h"
 
 struct job *job_start(struct client *client, const struct statement *statement) {
     assert(!client->busy);
@@ -30,11 +31,13 @@ static struct request *job_end(struct job *job) {
 
 void job_answer(struct job *job, struct slice reply) {
     struct slice kept = slice_keep(reply);
+    traffic_note_statement(job->request, job->statement, reply.bytes);
     request_answer(job_end(job), kept);
     slice_release(&kept);
 }
 
 void job_answer_text(struct job *job, struct text *reply) {
+    traffic_note_statement(job->request, job->statement, text_slice(reply).bytes);
     request_answer_text(job_end(job), reply);
 }
 

@@ -63,32 +63,44 @@ static void on_pause_over(evutil_socket_t fd, short events, void *context) {
     evconnlistener_enable(((struct listener *)context)->socket);
 }
 
-static bool listen_at(struct server *server, const struct socket_address *address,
-                      const char *path) {
-    unsigned options = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE |
-                       (address->storage.ss_family == AF_INET6 ? LEV_OPT_BIND_IPV6ONLY : 0);
+static void take_socket(void *context, struct evconnlistener *socket, const char *path) {
+    struct server *server = context;
     struct listener *listener = mem_zalloc(sizeof *listener);
-    listener->socket =
-        evconnlistener_new_bind(server->loop.base, on_accept, listener, options, BACKLOG,
-                                (const struct sockaddr *)&address->storage, (int)address->len);
-    if (!listener->socket) {
-        const char *reason = strerrordesc_np(errno);
-        log_line("cannot listen on %s: %s", socket_address_text(address).text, reason);
-        free(listener);
-        return false;
-    }
     /* Accepted sockets inherit these options. */
-    socket_tune(evconnlistener_get_fd(listener->socket));
-    evconnlistener_set_error_cb(listener->socket, on_accept_error);
+    socket_tune(evconnlistener_get_fd(socket));
+    evconnlistener_set_cb(socket, on_accept, listener);
+    evconnlistener_set_error_cb(socket, on_accept_error);
     listener->server = server;
+    listener->socket = socket;
     listener->path = path;
     listener->pause = evtimer_new(server->loop.base, on_pause_over, listener);
     LL_PREPEND(server->listeners, listener);
+}
+
+struct binding {
+    struct loop *loop;
+    socket_taker *take;
+    void *context;
+};
+
+static bool listen_at(const struct binding *binding, const struct socket_address *address,
+                      const char *path) {
+    unsigned options = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE |
+                       (address->storage.ss_family == AF_INET6 ? LEV_OPT_BIND_IPV6ONLY : 0);
+    struct evconnlistener *socket =
+        evconnlistener_new_bind(binding->loop->base, NULL, NULL, options, BACKLOG,
+                                (const struct sockaddr *)&address->storage, (int)address->len);
+    if (!socket) {
+        const char *reason = strerrordesc_np(errno);
+        log_line("cannot listen on %s: %s", socket_address_text(address).text, reason);
+        return false;
+    }
+    binding->take(binding->context, socket, path);
     return true;
 }
 
 /* A socket file that nobody answers at was left by a process that was killed. */
-static bool listen_at_path(struct server *server, const char *path) {
+static bool listen_at_path(const struct binding *binding, const char *path) {
     struct socket_address address;
     struct stat file;
     socket_address_parse(&address, path, 0);
@@ -97,10 +109,10 @@ static bool listen_at_path(struct server *server, const char *path) {
         close(fd);
     else if (errno == ECONNREFUSED && stat(path, &file) == 0 && S_ISSOCK(file.st_mode))
         unlink(path);
-    return listen_at(server, &address, path);
+    return listen_at(binding, &address, path);
 }
 
-static bool listen_at_host(struct server *server, const struct address *wanted) {
+static bool listen_at_host(const struct binding *binding, const struct address *wanted) {
     struct address_text name = address_text(wanted->host, wanted->port);
     struct addrinfo *found = NULL;
     int error = getaddrinfo(wanted->host, strrchr(name.text, ':') + 1,
@@ -113,16 +125,23 @@ static bool listen_at_host(struct server *server, const struct address *wanted) 
     for (const struct addrinfo *at = found; at; at = at->ai_next) {
         struct socket_address address = {.len = at->ai_addrlen};
         memcpy(&address.storage, at->ai_addr, at->ai_addrlen);
-        any |= listen_at(server, &address, NULL);
+        any |= listen_at(binding, &address, NULL);
     }
     freeaddrinfo(found);
     return any;
 }
 
+bool address_bind(struct loop *loop, const struct address *address, socket_taker *take,
+                  void *context) {
+    struct binding binding = {loop, take, context};
+    return address->port ? listen_at_host(&binding, address)
+                         : listen_at_path(&binding, address->host);
+}
+
 bool listeners_open(struct server *server) {
     const struct address_list *list = &server->config->listen;
     for (const struct address *at = list->items; at < list->items + list->count; at++) {
-        if (!(at->port ? listen_at_host(server, at) : listen_at_path(server, at->host)))
+        if (!address_bind(&server->loop, at, take_socket, server))
             return false;
     }
     for (const struct address *at = list->items; at < list->items + list->count; at++)

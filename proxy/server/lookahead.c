@@ -1,5 +1,6 @@
 /* Looks down a client's pipeline for writes whose keys are worth reading first. */
 #include "job.h"
+#include "traffic.h"
 
 /* For fewer, the extra round trip costs more than the guards that it saves. */
 enum { FEWEST_REQUESTS = 4 };
@@ -76,7 +77,9 @@ struct span turn_back_flood(struct client *client, struct span input,
         if (client->was_refused) {
             input = rest;
             stat_add(&client->worker->loop.stats, STAT_REQUESTS, 1);
-            request_answer(request_new(client), text_slice(&refusal));
+            struct request *request = request_new(client);
+            traffic_note_statement(request, &statement, text_slice(&refusal).bytes);
+            request_answer(request, text_slice(&refusal));
             text_restart(&refusal);
         }
     }

@@ -1,5 +1,6 @@
 /* A client's requests in order: a reply goes out once all earlier ones have. */
 #include "handlers.h"
+#include "traffic.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -61,6 +62,8 @@ struct request *request_enqueue(struct request *request) {
         if (client->reply_mode == REPLY_SKIP)
             client->reply_mode = REPLY_ON;
     }
+    if (sampler_picks(&client->worker->sampler))
+        traffic_sample(request);
     return request;
 }
 
@@ -140,6 +143,8 @@ static void adjust_window(struct client *client, const struct request *request, 
 
 void request_answer(struct request *request, struct slice reply) {
     struct client *client = client_of(&request->call);
+    if (request->flags & REQUEST_SAMPLED)
+        traffic_note_latency(request);
     adjust_window(client, request,
                   reply.bytes.len + (request->call.flags & CALL_BEGUN ? request->streamed : 0));
     if (request != client->oldest) {
@@ -174,6 +179,8 @@ bool request_take_piece(struct call *call, struct slice piece, size_t known_leng
         request->streamed = 0;
     }
     request->streamed += piece.bytes.len;
+    if (request->answers > 1)
+        traffic_note_piece(request, piece.bytes);
     size_t known = request->streamed + known_length - piece.bytes.len;
     if (known > (size_t)SMALL_REPLY * request->answers)
         adjust_window(client, request, known);

@@ -11,6 +11,16 @@ enum request_flag {
     REQUEST_IN_PARTS = 1 << 3, /* some of its reply may already have arrived */
     REQUEST_GAUGED = 1 << 4,   /* a reply budget covers it */
     REQUEST_TOO_BIG = 1 << 5,  /* and `reply` holds the refusal, while the real one is dropped */
+    REQUEST_SAMPLED = 1 << 6,
+};
+
+/* How far a run's requests have been paired with their replies. */
+struct tally {
+    struct reply_framer framer;
+    size_t reply_len;
+    uint32_t request_offset;
+    uint16_t requests;
+    uint16_t replies;
 };
 
 /* One place in a client's order of replies. */
@@ -27,6 +37,11 @@ struct request {
     struct slice reply;       /* while an earlier request is unanswered */
     size_t streamed;
     struct block *tickets; /* a run's */
+    struct tally tally;
+    struct {
+        int64_t started_us; /* 0 if it waits on purpose */
+        uint32_t weight;
+    } sample;
 };
 
 static inline struct client *client_of(const struct call *call) {

@@ -2,7 +2,7 @@
  *
  * That is only for one fixed server whose loss closes the client: nothing is redirected there, and
  * no request needs an error of its own. */
-#include "request.h"
+#include "traffic.h"
 
 enum { LONGEST_RUN_BYTES = 64 * 1024 };
 
@@ -98,6 +98,8 @@ static void run_answered(struct call *call, enum outcome outcome, struct slice r
     client->sent_bytes -= call->request.bytes.len;
     client->pending -= call->replies - 1;
     client->written_nodes |= (uint64_t)(call->flags & CALL_WRITES) << call->node % 64;
+    if (outcome == OUTCOME_REPLY && traffic_is_notable(request, replies.bytes))
+        traffic_note_call(request, replies.bytes);
     if (request->tickets)
         settle_tickets(request, outcome, replies.bytes);
     if (outcome == OUTCOME_REPLY)

@@ -1,6 +1,7 @@
 /* Starts the threads, and stops them on a signal. */
 #include "keycap/server.h"
 
+#include "keycap/admin.h"
 #include "worker.h"
 
 #include <errno.h>
@@ -31,11 +32,19 @@ void server_worker_stopped(struct task *task) {
     server->loop.stopped = --server->workers_running == 0;
 }
 
+struct totals server_totals(const struct server *server) {
+    struct totals totals = {0};
+    totals_add(&totals, &server->loop.stats);
+    for (size_t i = 0; i < server->worker_count; i++)
+        totals_add(&totals, &server->workers[i].loop.stats);
+    return totals;
+}
+
 static void on_signal(evutil_socket_t number, short events, void *context) {
     (void)events;
     struct server *server = context;
     if (number == SIGHUP) {
-        log_line("SIGHUP is ignored: restart keycap to apply a new configuration");
+        server_reload(server, NULL);
         return;
     }
     if (!server->listeners)
@@ -53,7 +62,9 @@ static bool serve(struct server *server) {
         signal_events[i] = evsignal_new(server->loop.base, signals[i], on_signal, server);
         evsignal_add(signal_events[i], NULL);
     }
-    bool listening = listeners_open(server);
+    bool has_admin = server->config->admin.host;
+    server->admin = has_admin ? admin_start(server) : NULL;
+    bool listening = (server->admin || !has_admin) && listeners_open(server);
     if (listening) {
         for (; server->workers_running < server->worker_count; server->workers_running++)
             worker_start(&server->workers[server->workers_running]);
@@ -69,7 +80,8 @@ static bool serve(struct server *server) {
 
 static bool run_workers(struct server *server) {
     unsigned threads = server->config->threads;
-    server->budgets = budgets_new(server->directory);
+    server->budgets = budgets_new(server->directory, server->watchlist);
+    server_set_policy(server, server->config);
     server->workers = mem_zalloc(threads * sizeof *server->workers);
     while (server->worker_count < threads &&
            worker_init(&server->workers[server->worker_count], server))
@@ -97,8 +109,12 @@ int server_run(const struct config *config) {
     if (server.tls || !config->tls.enabled)
         server.directory = directory_start(config, &server.loop);
     if (server.directory) {
+        server.watchlist = watchlist_new();
         served = run_workers(&server);
         directory_stop(server.directory);
+        admin_free(server.admin);
+        watchlist_free(server.watchlist);
+        config_free(server.policy_config);
     }
     SSL_CTX_free(server.tls);
     loop_destroy(&server.loop);

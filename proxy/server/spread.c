@@ -1,5 +1,6 @@
 /* Commands whose keys span slots, and commands for every primary. */
 #include "handlers.h"
+#include "traffic.h"
 
 /* A key's slot above its number, so that sorting groups the keys and keeps their order. */
 enum { KEY_NUMBER_BITS = 32 };
@@ -69,6 +70,8 @@ static void parts_are_in(struct batch *batch) {
         merge_replies(batch, spread->command->merge, &out);
     batch_clear(batch);
     account_free(spread, spread_size(spread->key_count));
+    if (outcome == OUTCOME_REPLY && request->statement)
+        traffic_note_statement(request, request->statement, text_slice(&out).bytes);
     if (outcome == OUTCOME_REPLY)
         request_answer_gauged(request, text_slice(&out));
     else
@@ -102,6 +105,9 @@ static void send_part(struct spread *spread, const struct statement *statement,
 }
 
 void spread_send(struct request *request, const struct statement *statement) {
+    if (!request->statement &&
+        (request->flags & REQUEST_SAMPLED || statement->request.bytes.len >= NOTABLE_MESSAGE))
+        request->statement = statement_keep(statement);
     size_t stride = (size_t)statement->command->keys[0].step;
     size_t count = (statement->argc - 1) / stride;
     struct text part = {0};

@@ -231,7 +231,8 @@ enum progress transaction_queue(struct client *client, const struct statement *s
     }
     if (route.slot == MANY_SLOTS)
         return answer_unqueued(client, SPAN(CROSSSLOT_ERROR));
-    bool is_refused = handling == HANDLE_MONITOR || handling == HANDLE_UNSUPPORTED ||
+    bool is_refused = handling == HANDLE_MONITOR || handling == HANDLE_KEYCAP ||
+                      handling == HANDLE_UNSUPPORTED ||
                       command_is(statement->command, "client|tracking");
     if (is_refused && !(statement->command->flags & COMMAND_NO_MULTI))
         return answer_unqueued(client, SPAN("-ERR Command not allowed inside a transaction\r\n"));

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { CHORES_MS = 50, STOP_GRACE_MS = 8000, WAITERS_A_MILLISECOND = 100 };
+enum { CHORES_MS = SAMPLER_TICK_MS, STOP_GRACE_MS = 8000, WAITERS_A_MILLISECOND = 100 };
 
 struct arrival {
     struct task task;
@@ -80,6 +80,7 @@ static void do_chores(evutil_socket_t fd, short events, void *context) {
     (void)events;
     struct worker *worker = context;
     loop_read_clock(&worker->loop);
+    sampler_tick(&worker->sampler, worker->loop.stats.values[STAT_REQUESTS]);
     close_uncovered_clients(worker);
     pressure_relieve(&worker->relief_task);
 
@@ -113,6 +114,11 @@ static void *run(void *context) {
     return NULL;
 }
 
+void worker_set_policy(struct worker *worker, const struct config *config) {
+    bookkeeper_adopt(worker->keeper, config);
+    worker->policy = &config->policy;
+}
+
 bool worker_init(struct worker *worker, struct server *server) {
     if (!loop_init(&worker->loop)) {
         log_line("cannot start a thread: %s", strerrordesc_np(errno));
@@ -122,6 +128,7 @@ bool worker_init(struct worker *worker, struct server *server) {
     worker->run_tickets = mem_zalloc(WIDEST_WINDOW * sizeof *worker->run_tickets);
     worker->router = router_new(&worker->loop, server->directory);
     worker->keeper = bookkeeper_new(server->budgets, worker->router);
+    worker_set_policy(worker, server->config);
     worker->wait_timer = evtimer_new(worker->loop.base, wake_waiters, worker);
     worker->chores_timer = evtimer_new(worker->loop.base, do_chores, worker);
     worker->relief_task.run = pressure_relieve;
@@ -147,6 +154,7 @@ void worker_destroy(struct worker *worker) {
     block_release(worker->request_slab);
     free(worker->run_tickets);
     frame_release(&worker->frame);
+    frame_release(&worker->traffic_frame);
     event_free(worker->wait_timer);
     event_free(worker->chores_timer);
     loop_destroy(&worker->loop);

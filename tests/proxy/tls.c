@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <signal.h>
 
 #define LOOPBACK_NAMES "IP:127.0.0.1,DNS:localhost"
 
@@ -170,4 +171,40 @@ SCENARIO(tls, a_backend_must_have_the_name_by_which_it_is_reached) {
     proxy_start_config(port, text("listen: 127.0.0.1:%d\nbackend:\n  nodes: [localhost:%d]\n%s",
                                   port, backend_port, trusting(&authority)));
     EXPECT_OK(conn_open(port), "SET k v");
+}
+
+static void overwrite(const struct identity *files, const struct identity *content) {
+    write_file(files->cert, read_file(content->cert));
+    write_file(files->key, read_file(content->key));
+}
+
+SCENARIO(tls, a_reload_changes_the_certificate_for_new_clients_alone) {
+    struct identity first = new_authority();
+    struct identity second = new_authority();
+    struct identity own = certify(&first, LOOPBACK_NAMES);
+    struct identity renewed = certify(&second, LOOPBACK_NAMES);
+    struct stage stage = stage_server("", text("tls: {cert: %s, key: %s}", own.cert, own.key));
+    struct conn *old = tls_client(stage.port, &first, NULL);
+    write_file(own.cert, read_file(renewed.cert));
+    EXPECT(old, "-ERR nothing was reloaded: a certificate*", "KEYCAP RELOAD");
+    EXPECT(tls_client(stage.port, &first, NULL), "+PONG", "PING");
+    overwrite(&own, &renewed);
+    EXPECT_OK(old, "KEYCAP RELOAD");
+    EXPECT(tls_client(stage.port, &second, NULL), "+PONG", "PING");
+    EXPECT(old, "+PONG", "PING");
+}
+
+SCENARIO(tls, a_reload_changes_the_certificate_that_the_backend_sees) {
+    struct identity authority = new_authority();
+    struct identity own = certify(NULL, "DNS:keycap.invalid");
+    struct identity renewed = certify(&authority, "DNS:keycap.invalid");
+    struct proxy *proxy = proxy_start(
+        start_tls_redis(&authority, LOOPBACK_NAMES, "yes"),
+        text("  tls: {ca: %s, cert: %s, key: %s}\n", authority.cert, own.cert, own.key));
+    WAIT_UNTIL(proxy_logged(proxy, "backend 127.0.0.1"));
+    cr_expect_not(proxy_logged(proxy, "backend is the server"));
+    overwrite(&own, &renewed);
+    kill(proxy->pid, SIGHUP);
+    WAIT_UNTIL(proxy_logged(proxy, "backend is the server"));
+    EXPECT(conn_open(proxy->port), "+PONG", "PING");
 }
