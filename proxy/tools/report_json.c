@@ -4,9 +4,20 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-/* ASCII alone, so that no name acts on a terminal. */
+/* Jansson escapes every control character but this one. */
+static int write_escaping_delete(const char *text, size_t len, void *out) {
+    for (size_t i = 0; i < len; i++) {
+        if (text[i] == '\x7f')
+            fputs("\\u007F", out);
+        else
+            fputc(text[i], out);
+    }
+    return 0;
+}
+
+/* Printable ASCII alone, so that no name acts on a terminal. */
 static void write_and_release(json_t *value, size_t flags, FILE *out) {
-    json_dumpf(value, out, JSON_ENSURE_ASCII | flags);
+    json_dump_callback(value, write_escaping_delete, out, JSON_ENSURE_ASCII | flags);
     json_decref(value);
 }
 
