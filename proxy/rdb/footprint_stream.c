@@ -65,7 +65,7 @@ uint64_t footprint_stream(const struct release *release, const struct id_tree *l
 
 uint64_t footprint_group(const struct release *release, const struct id_tree *pending) {
     if (tracks_references(release))
-        return 160 + 2 * tree_size(release, pending) + pending->ids * 64;
+        return (pending->ids ? 160 : 112) + 2 * tree_size(release, pending) + pending->ids * 64;
     return 40 + tree_size(release, pending) + pending->ids * 24;
 }
 
