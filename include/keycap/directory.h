@@ -68,6 +68,7 @@ struct directory {
     _Atomic bool wants_topology;
     _Atomic bool wants_commands;
     _Atomic int64_t failing_since; /* of the search for a first node */
+    bool is_silent; /* discovery's last question got no answer; for the control thread alone */
 
     _Atomic int64_t announced_at; /* on every primary */
     _Atomic int64_t alone_until;  /* no other keycap process writes before then */

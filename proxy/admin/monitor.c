@@ -6,9 +6,12 @@
 enum { ROUND_SECONDS = 2 };
 
 struct shard monitor_shard(const struct monitor *monitor, size_t index) {
-    const struct node *node =
-        monitor->server->directory->nodes[monitor_topology(monitor)->primaries[index]];
-    struct shard shard = {node, !node->failing_since, SIZE_UNKNOWN, SIZE_UNKNOWN};
+    const struct directory *directory = monitor->server->directory;
+    const struct node *node = directory->nodes[directory->topology.primaries[index]];
+    /* Nothing but discovery talks to a backend that waits for a login. */
+    bool up =
+        directory->topology.mode == MODE_LOCKED ? !directory->is_silent : !node->failing_since;
+    struct shard shard = {node, up, SIZE_UNKNOWN, SIZE_UNKNOWN};
     for (size_t i = 0; shard.up && i < monitor->measured_count; i++) {
         if (monitor->measured[i].node == node)
             return monitor->measured[i];

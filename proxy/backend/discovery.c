@@ -66,6 +66,7 @@ static redisReply *answer(struct call *call, enum outcome outcome, struct slice 
     struct control *control = control_of(call->caller);
     struct discovery *discovery = &control->discovery;
     struct node *node = control->directory.nodes[call->node];
+    control->directory.is_silent = outcome != OUTCOME_REPLY && outcome != OUTCOME_LOGGED_OUT;
     bool passing = span_starts(reply.bytes, "-LOADING") || span_starts(reply.bytes, "-BUSY");
     redisReply *tree = outcome == OUTCOME_REPLY && !passing ? reply_decode(reply.bytes) : NULL;
     if (tree && !control->stopping)

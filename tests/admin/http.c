@@ -105,6 +105,14 @@ SCENARIO(admin_health, follows_the_backend_with_no_traffic) {
     cr_expect_eq(metric(&station, limit), -1);
 }
 
+SCENARIO(admin_health, a_backend_that_hangs_is_not_ready) {
+    struct station station = station_start("  timeout: 300ms");
+    server_pause(station.redis);
+    WAIT_UNTIL(http_get(&station, "/healthz").status == 503);
+    server_resume(station.redis);
+    WAIT_UNTIL(http_get(&station, "/healthz").status == 200);
+}
+
 SCENARIO(admin_health, a_backend_that_waits_for_a_login_is_ready) {
     struct station station = station_before(server_start("requirepass secret"), "");
     WAIT_UNTIL(http_get(&station, "/healthz").status == 200);
