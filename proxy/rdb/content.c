@@ -46,7 +46,7 @@ void content_open(struct content *content) {
     if (content->compressed)
         open_compressed(content);
     else if (form >= FORM_INT8 && form <= FORM_INT32)
-        open_integer(content, (size_t)1 << (form - FORM_INT8));
+        open_integer(content, form == FORM_INT8 ? 1 : form == FORM_INT32 ? 4 : 2);
     else
         content->unseen = content->stored = content->length = input_number(content->input);
 }

@@ -90,7 +90,7 @@ static void copy_item(struct content *content, struct item item, char *copy) {
         memcpy(copy, content_peek(content, len), len);
 }
 
-static inline struct item take_listpack_item(struct content *content, char *copy) {
+static struct item take_any_item(struct content *content, char *copy) {
     uint64_t left = content_left(content);
     struct item item = take_listpack_header(content);
     if (copy)
@@ -99,6 +99,16 @@ static inline struct item take_listpack_item(struct content *content, char *copy
         content_skip(content, item.length);
     take_back_length(content, left - content_left(content));
     return item;
+}
+
+/* Most items are a small integer or a short string, and lie whole in the window. */
+static inline struct item take_listpack_item(struct content *content, char *copy) {
+    const uint8_t *at = content_peek(content, 2);
+    size_t size = at[0] < 0x80 ? 1 : at[0] - 0x80U + 1;
+    if (copy || at[0] >= 0xc0 || size >= (size_t)(content->end - at) || at[size] != size)
+        return take_any_item(content, copy);
+    content->at += size + 1;
+    return at[0] < 0x80 ? integer_item(at[0]) : (struct item){.length = size - 1};
 }
 
 struct item listpack_next(struct listpack *listpack, char *copy) {

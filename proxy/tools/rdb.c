@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { SPLIT_KEY_ROOM = 24 * 1024 * 1024 };
+enum { SPLIT_KEY_ROOM = 16 * 1024 * 1024 };
 
 _Static_assert((int)RDB_UNKNOWN == (int)REPORT_UNKNOWN, "numbers pass from one to the other");
 _Static_assert((int)RDB_NAME_MAX > (int)REPORT_NAME_MAX, "the report must see that a name is cut");
@@ -49,7 +49,7 @@ static void offer_split_key(struct survey *survey, const struct split_key *split
             .encoding = SPAN("split"),
             .memory = split->row.memory,
             .elements = elements,
-            .largest_element = split->type == TYPE_STRING ? elements : split->largest_element,
+            .largest_element = split->type <= TYPE_STRING ? elements : split->largest_element,
             .expires_at = split->expires_at,
         });
 }

@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { PREFIX_MAX = 256, PREFIX_ROOM = 8 * 1024 * 1024 };
+enum { PREFIX_MAX = 256, PREFIX_ROOM = 2 * 1024 * 1024 };
 
 struct report *report_new(const struct report_options *options) {
     struct report *report = mem_zalloc(sizeof *report);

@@ -1,9 +1,14 @@
+#include <xxhash.h>
+
+#define HASH_FUNCTION(bytes, len, hash) ((hash) = (unsigned)XXH3_64bits(bytes, len))
 #include "tools/tally.h"
 
 #include "keycap/memory.h"
 
 #include <assert.h>
 #include <stdlib.h>
+
+enum { SAMPLE_SIZE = 128 };
 
 int compare_names(struct span a, struct span b) {
     int order = memcmp(a.data, b.data, a.len < b.len ? a.len : b.len);
@@ -20,28 +25,42 @@ void tally_sort(struct tally *tally) {
     HASH_SORT(tally->rows, heavier_first);
 }
 
-/* Forgets `row` and every row after it. */
-static void forget_from(struct tally *tally, struct tally_row *row) {
-    while (row) {
-        struct tally_row *next = row->hh.next;
+static void forget_up_to(struct tally *tally, int64_t memory) {
+    for (struct tally_row *row = tally->rows, *next = NULL; row; row = next) {
+        next = row->hh.next;
+        if (row->memory > memory)
+            continue;
         assert(tally->rows && (row == tally->rows) == !row->hh.prev);
         tally->used -= tally->row_size + row->name.len;
         HASH_DEL(tally->rows, row);
         free(row);
-        row = next;
     }
 }
 
+static int ascending(const void *one, const void *other) {
+    return (*(const int64_t *)one > *(const int64_t *)other) -
+           (*(const int64_t *)one < *(const int64_t *)other);
+}
+
+/* Of an even sample: sorting every row would cost more than all the rest of a report. */
+static int64_t median_memory(const struct tally *tally) {
+    int64_t sample[SAMPLE_SIZE];
+    size_t stride = HASH_COUNT(tally->rows) / SAMPLE_SIZE + 1;
+    size_t count = 0;
+    size_t position = 0;
+    for (const struct tally_row *row = tally->rows; row; row = row->hh.next) {
+        if (position++ % stride == 0)
+            sample[count++] = row->memory;
+    }
+    qsort(sample, count, sizeof *sample, ascending);
+    return count ? sample[(count - 1) / 2] : 0;
+}
+
 static void forget_lighter_half(struct tally *tally) {
-    tally_sort(tally);
-    struct tally_row *row = tally->rows;
-    for (size_t kept = 0; row && kept < tally->room / 2; row = row->hh.next)
-        kept += tally->row_size + row->name.len;
-    if (!row)
-        return;
+    int64_t median = median_memory(tally);
     tally->overflowed = true;
-    tally->most_forgotten += row->memory;
-    forget_from(tally, row);
+    tally->most_forgotten += median;
+    forget_up_to(tally, median);
 }
 
 static struct tally_row *add_row(struct tally *tally, struct span name) {
@@ -64,5 +83,5 @@ void *tally_add(struct tally *tally, struct span name, int64_t memory) {
 }
 
 void tally_clear(struct tally *tally) {
-    forget_from(tally, tally->rows);
+    forget_up_to(tally, INT64_MAX);
 }
