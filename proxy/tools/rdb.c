@@ -35,17 +35,13 @@ struct survey {
 };
 
 static void offer_split_key(struct survey *survey, const struct split_key *split) {
-    static const char *const types[TYPE_OTHER + 1] = {
-        [TYPE_STRING] = "string", [TYPE_LIST] = "list", [TYPE_SET] = "set",
-        [TYPE_HASH] = "hash",     [TYPE_ZSET] = "zset",
-    };
     int64_t elements = split->has_head ? split->elements : REPORT_UNKNOWN;
     report_offer(
         survey->report,
         &(struct report_key){
             .database = survey->database,
             .name = span_from(split->row.name, GENERATION_LEN),
-            .type = span_of(types[split->type] ? types[split->type] : "unknown"),
+            .type = span_of(split->type == TYPE_UNKNOWN ? "unknown" : type_name(split->type)),
             .encoding = SPAN("split"),
             .memory = split->row.memory,
             .elements = elements,
