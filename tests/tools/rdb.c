@@ -40,17 +40,17 @@ static const char *shell(int status, const char *command, const char *path) {
 
 SCENARIO(rdb, a_bad_file_gets_its_cause_and_offset_and_no_report) {
     struct server *redis = server_with_one_value("");
-    const char *path = save(redis);
+    const char *path = save_file(redis);
     overwrite(path, 300000, "y");
     expect_refusal(path, text("wrong checksum at offset %lld", size_of(path) - 8));
 
-    cr_assert(truncate(save(redis), 300000) == 0);
+    cr_assert(truncate(save_file(redis), 300000) == 0);
     expect_refusal(path, "cut off at offset 300000, in the key \"page:1\"");
 
-    overwrite(save(redis), 9, "\x63");
+    overwrite(save_file(redis), 9, "\x63");
     expect_refusal(path, "damaged or too new at offset 9: this keycap knows no record of type 99");
 
-    overwrite(save(redis), 0, "REDIS0099");
+    overwrite(save_file(redis), 0, "REDIS0099");
     expect_refusal(path, "too new at offset 5: the file has RDB version 99");
     overwrite(path, 0, "VALKEY081");
     expect_refusal(path, "too new at offset 6: the file has RDB version 81");
@@ -70,16 +70,16 @@ SCENARIO(rdb, other_files_are_named_for_what_they_are) {
 }
 
 SCENARIO(rdb, a_pipe_is_read_and_a_full_output_is_an_error) {
-    const char *path = save(server_with_one_value(""));
+    const char *path = save_file(server_with_one_value(""));
     EXPECT_TEXT(shell(0, "cat \"$1\" | \"$0\" rdb - --format csv", path), "\n0,string,page:1,");
     EXPECT_TEXT(shell(1, "\"$0\" rdb \"$1\" >/dev/full", path), "cannot write the report");
 }
 
 SCENARIO(rdb, what_could_not_be_checked_is_noted) {
-    const char *path = save(server_with_one_value("rdbchecksum no"));
+    const char *path = save_file(server_with_one_value("rdbchecksum no"));
     EXPECT_TEXT(TOOL(0, "rdb", path).errors, "has no checksum");
 
-    path = save(server_with_one_value(""));
+    path = save_file(server_with_one_value(""));
     cr_assert_str_empty(TOOL(0, "rdb", path).errors);
     long long size = size_of(path);
     overwrite(path, size, "*1\r\n$5\r\nMULTI\r\n");
@@ -88,10 +88,10 @@ SCENARIO(rdb, what_could_not_be_checked_is_noted) {
 
 SCENARIO(rdb, an_empty_server_gets_a_report_and_valid_rules) {
     struct server *redis = server_start("");
-    EXPECT_TEXT(TOOL(0, "rdb", save(redis)).output, ": 0 keys");
+    EXPECT_TEXT(TOOL(0, "rdb", save_file(redis)).output, ": 0 keys");
     cr_assert(json_number(report_on_save(redis), "total_keys") == 0);
     const char *rules = text("%s/rules.yaml", redis->folder);
-    write_file(rules, TOOL(0, "rdb", save(redis), "--suggest").output);
+    write_file(rules, TOOL(0, "rdb", save_file(redis), "--suggest").output);
     TOOL(0, "check", rules);
 }
 
@@ -125,7 +125,7 @@ SCENARIO(rdb, a_split_key_is_one_key_of_its_own_type) {
     EXPECT_OK(redis->admin, "SELECT 1");
     make_key(redis->admin, "hash", "cart:{7}:keycap-piece:0123456789abcdef:3", 1);
 
-    struct tool tool = TOOL(0, "rdb", save(redis), "--format", "json");
+    struct tool tool = TOOL(0, "rdb", save_file(redis), "--format", "json");
     json_t *report = tool_json(tool);
     cr_assert_str_eq(reported_names(report), "cart:{7} events");
     cr_assert_str_eq(json_text(reported_key(report, "events"), "type"), "stream");

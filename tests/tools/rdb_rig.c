@@ -14,16 +14,16 @@ static const char measure[] =
     "    most = math.max(most, #text) end end "
     "return {t == 'hash' and #all / 2 or #all, most}";
 
-const char *save(struct server *redis) {
+const char *save_file(struct server *redis) {
     EXPECT_OK(redis->admin, "SAVE");
     return text("%s/dump.rdb", redis->folder);
 }
 
 json_t *report_on_save(struct server *redis) {
-    return TOOL_JSON("rdb", save(redis), "--top", "100000");
+    return TOOL_JSON("rdb", save_file(redis), "--top", "100000");
 }
 
-void repeat(struct conn *conn, const char *key, int count, const char *commands) {
+void repeat_lua(struct conn *conn, const char *key, int count, const char *commands) {
     EXPECT(conn, "(nil)", "EVAL \"local r, k = redis.call, KEYS[1] for i = 1, %d do %s end\" 1 %s",
            count, commands, key);
 }

@@ -5,12 +5,12 @@
 #include "tools/tool.h"
 
 /* Returns the path of the file. */
-const char *save(struct server *redis);
+const char *save_file(struct server *redis);
 /* The report on a new file, with every key. */
 json_t *report_on_save(struct server *redis);
 
 /* Runs `commands`, which are Lua that calls `r(...)` on the key `k`, for i from 1 to `count`. */
-void repeat(struct conn *conn, const char *key, int count, const char *commands);
+void repeat_lua(struct conn *conn, const char *key, int count, const char *commands);
 
 /* The keys' number, and each one's database, type, length, largest element and expiry. */
 void expect_same_contents(struct server *redis, json_t *report);

@@ -20,17 +20,18 @@ static void add_collections(struct conn *conn) {
         make_key(conn, types[i], text("large:%s", types[i]), 3000);
         EXPECT(conn, ":1", "EXPIRE small:%s 9000", types[i]);
     }
-    repeat(conn, "intset:16", 100, "r('SADD', k, i - 50)");
-    repeat(conn, "intset:32", 100, "r('SADD', k, i * -100000)");
-    repeat(conn, "intset:64", 100, "r('SADD', k, i .. '000000000000')");
-    repeat(conn, "integers", 18, "local n = string.rep('9', i) r('RPUSH', k, n, '-' .. n, i)");
-    repeat(conn, "wide:hash", 100, "r('HSET', k, string.rep('f', i), string.rep('v', 5 * i))");
-    repeat(conn, "wide:list", 30, "r('RPUSH', k, string.rep('v', 700 * i))");
+    repeat_lua(conn, "intset:16", 100, "r('SADD', k, i - 50)");
+    repeat_lua(conn, "intset:32", 100, "r('SADD', k, i * -100000)");
+    repeat_lua(conn, "intset:64", 100, "r('SADD', k, i .. '000000000000')");
+    repeat_lua(conn, "integers", 18, "local n = string.rep('9', i) r('RPUSH', k, n, '-' .. n, i)");
+    repeat_lua(conn, "wide:hash", 100, "r('HSET', k, string.rep('f', i), string.rep('v', 5 * i))");
+    repeat_lua(conn, "wide:list", 30, "r('RPUSH', k, string.rep('v', 700 * i))");
     EXPECT(conn, ":3", "ZADD scores -inf a 1.2345678901234567 b inf c");
 }
 
 static void add_streams(struct conn *conn) {
-    repeat(conn, "jobs", 1000, "r('XADD', k, (1700000000000 + 7 * i) .. '-0', 'f' .. i % 3, i)");
+    repeat_lua(conn, "jobs", 1000,
+               "r('XADD', k, (1700000000000 + 7 * i) .. '-0', 'f' .. i % 3, i)");
     EXPECT(conn, "*-0", "XADD jobs 1800000000000-0 deleted %s", filler('x', 100));
     EXPECT(conn, ":2", "XDEL jobs 1700000000014-0 1800000000000-0");
     EXPECT_OK(conn, "XGROUP CREATE jobs idle $");
@@ -47,16 +48,17 @@ static void add_newer_kinds(struct server *redis) {
         const char *expiring =
             "r('HSET', k, 'field' .. i, string.rep('v', 40)) "
             "if i % 2 == 0 then r('HEXPIRE', k, 9000 + i, 'FIELDS', 1, 'field' .. i) end";
-        repeat(conn, "expiring:small", 6, expiring);
-        repeat(conn, "expiring:large", 800, expiring);
+        repeat_lua(conn, "expiring:small", 6, expiring);
+        repeat_lua(conn, "expiring:large", 800, expiring);
     }
     if (server_has_command(redis, "xcfgset"))
-        repeat(conn, "jobs", 9, "r('XADD', k, 'IDMP', 'producer' .. i % 2, i, '*', 'f', i)");
+        repeat_lua(conn, "jobs", 9, "r('XADD', k, 'IDMP', 'producer' .. i % 2, i, '*', 'f', i)");
     if (server_has_command(redis, "xnack"))
         EXPECT(conn, ":1", "XNACK jobs busy FAIL IDS 1 1700000000021-0");
     if (server_has_command(redis, "arset")) {
-        repeat(conn, "array:dense", 1500, "r('ARINSERT', k, i, i + 0.5, 'tiny', 'not so tiny')");
-        repeat(conn, "array:sparse", 100, "r('ARSET', k, i * 5000, i)");
+        repeat_lua(conn, "array:dense", 1500,
+                   "r('ARINSERT', k, i, i + 0.5, 'tiny', 'not so tiny')");
+        repeat_lua(conn, "array:sparse", 100, "r('ARSET', k, i * 5000, i)");
     }
     if (server_has_command(redis, "function"))
         EXPECT(
@@ -90,7 +92,8 @@ SCENARIO(rdb_values, compressed_and_plain_list_nodes_are_read) {
     struct server *redis = server_start("list-compress-depth 1\nlist-max-ziplist-size 50");
     if (server_version(redis) >= 700)
         EXPECT_OK(redis->admin, "DEBUG QUICKLIST-PACKED-THRESHOLD 1000");
-    repeat(redis->admin, "list", 500, "r('RPUSH', k, string.rep('ab', i % 100 == 0 and 900 or 9))");
+    repeat_lua(redis->admin, "list", 500,
+               "r('RPUSH', k, string.rep('ab', i % 100 == 0 and 900 or 9))");
     expect_same_contents(redis, report_on_save(redis));
 }
 
@@ -99,9 +102,9 @@ SCENARIO(rdb_values, compressed_and_plain_list_nodes_are_read) {
 SCENARIO(rdb_values, huge_packed_values_are_read) {
     struct server *redis = server_start("hash-max-ziplist-value 9000000\n"
                                         "stream-node-max-bytes 0\nstream-node-max-entries 0");
-    repeat(redis->admin, "stream", 20000, "r('XADD', k, '*', 'f', redis.sha1hex(i % 150))");
-    repeat(redis->admin, "hash", 9, "r('HSET', k, i, string.rep('x', 16373 + i))");
-    repeat(redis->admin, "hash", 3, "r('HSET', k, -i, string.rep('x', 2097144 + i))");
+    repeat_lua(redis->admin, "stream", 20000, "r('XADD', k, '*', 'f', redis.sha1hex(i % 150))");
+    repeat_lua(redis->admin, "hash", 9, "r('HSET', k, i, string.rep('x', 16373 + i))");
+    repeat_lua(redis->admin, "hash", 3, "r('HSET', k, -i, string.rep('x', 2097144 + i))");
     expect_same_keys(redis, report_on_save(redis));
     EXPECT_OK(redis->admin, "CONFIG SET rdbcompression no");
     expect_same_contents(redis, report_on_save(redis));
