@@ -130,9 +130,9 @@ describe('the dashboard', { concurrency: 2 }, () => {
       await shows(cell(page, 'rules', '<i>rule', 'Budget'), /^2 KiB$/);
       assert.equal(await page.locator('main :is(img, script, [onmouseover], code :not(span))').count(), 0);
 
-      for (const width of [320, 700, 961, 1181, 1600]) {
+      for (const width of [320, 700, 961, 1241, 1600]) {
         await page.setViewportSize({ width, height: 800 });
-        assert.deepEqual(await page.locator('html, section').evaluateAll((boxes) => boxes
+        assert.deepEqual(await page.locator('html, section, th, td').evaluateAll((boxes) => boxes
           .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.innerText)),
         [], `too wide for ${width} pixels`);
       }

@@ -81,15 +81,15 @@ function keyRefusals({ refused, observed }) {
 
 function keyColumns(list, rules) {
   const traffic = ['Wire traffic', '.number.minor', (key) => key.wire_bytes_per_second >= 1 &&
-    [`${bytes(key.wire_bytes_per_second)}/s`, note(`${rate(key.requests_per_second)} requests/s`)]];
-  const largest = ['Largest on the wire', '.number', (key) => [
+    [`${bytes(key.wire_bytes_per_second)}/s`, note(`${rate(key.requests_per_second)} req/s`)]];
+  const largest = ['Largest on the wire', '.number.message', (key) => [
     element('div', `${bytes(key.largest_request_wire_bytes)} request`),
     element('div', `${bytes(key.largest_reply_wire_bytes)} reply`)]];
   return [
     ['Key', '.name', keyName],
     ['Budget used', '.bar', (key) => keyFullness(key, rules)],
     ['Size', '.number.size', keySize],
-    ['Growth', '.number.minor', keyGrowth],
+    ['Growth', '.number.growth.minor', keyGrowth],
     ['Refused', '.number', keyRefusals],
     list === 'messages' ? largest : traffic,
     ['Rule', '.rule', (key) => key.rule !== null && [escapedName(key.rule, 'every key'), note(key.action)]],
