@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { WORK_A_TICK = 100, EXACT_BURST = 1000, WIDEST_GAP = 1 << 20, SMOOTHING = 10 };
+enum { PICKS_A_TICK = 25, EXACT_BURST = 1000, WIDEST_GAP = 1 << 20, SMOOTHING = 20 };
 
 /* Geometric gaps have no memory, so they can be drawn anew at any time, and follow no rhythm that
  * traffic could share. */
@@ -17,26 +17,16 @@ static void set_gap(struct sampler *sampler, int64_t gap) {
                                         log1p(-1.0 / sampler->gap));
 }
 
-void sampler_charge(struct sampler *sampler, int64_t work) {
-    sampler->spent += work;
-    if (sampler->spent <= EXACT_BURST)
-        return;
-    sampler->spent = EXACT_BURST - WORK_A_TICK;
-    set_gap(sampler, (int64_t)sampler->gap * 2);
-}
-
-uint32_t sampler_draw(struct sampler *sampler) {
+uint32_t sampler_pick(struct sampler *sampler) {
     uint32_t weight = sampler->gap ? sampler->gap : 1;
-    set_gap(sampler, weight);
-    sampler_charge(sampler, 1);
+    bool is_flooded = ++sampler->picks >= EXACT_BURST && sampler->picks % PICKS_A_TICK == 0;
+    set_gap(sampler, is_flooded ? weight * 2 : weight);
     return weight;
 }
 
 /* The gap widens slowly, so that a short burst stays exact, and narrows at once. */
-void sampler_tick(struct sampler *sampler, int64_t work) {
-    int64_t latest = work - sampler->work;
-    sampler->work = work;
-    sampler->spent = 0;
-    sampler->mean_work += (latest - sampler->mean_work) / SMOOTHING;
-    set_gap(sampler, min_i64(latest, sampler->mean_work) / WORK_A_TICK);
+void sampler_tick(struct sampler *sampler) {
+    sampler->mean_events += (sampler->events - sampler->mean_events) / SMOOTHING;
+    set_gap(sampler, min_i64(sampler->events, sampler->mean_events) / PICKS_A_TICK);
+    sampler->events = sampler->picks = 0;
 }

@@ -62,8 +62,9 @@ struct request *request_enqueue(struct request *request) {
         if (client->reply_mode == REPLY_SKIP)
             client->reply_mode = REPLY_ON;
     }
-    if (sampler_picks(&client->worker->sampler))
-        traffic_sample(request);
+    uint32_t weight = sampler_offer(&client->worker->sampler);
+    if (weight > 0)
+        traffic_sample(request, weight);
     return request;
 }
 

@@ -12,9 +12,9 @@ static int64_t precise_microseconds(void) {
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-void traffic_sample(struct request *request) {
+void traffic_sample(struct request *request, uint32_t weight) {
     request->flags |= REQUEST_SAMPLED;
-    request->sample.weight = sampler_draw(&client_of(&request->call)->worker->sampler);
+    request->sample.weight = weight;
     request->sample.started_us = precise_microseconds();
 }
 
@@ -23,14 +23,20 @@ void traffic_note_latency(const struct request *request) {
     if (request->sample.started_us)
         stats_add_latency(&worker->loop.stats, precise_microseconds() - request->sample.started_us,
                           (int64_t)request->sample.weight * request->answers);
-    sampler_charge(&worker->sampler, request->answers - 1);
 }
 
-/* How many commands one with these sizes stands for; 0 if it is to be passed over. */
-static int64_t weight_of(const struct request *request, size_t request_len, size_t reply_len) {
-    if (request_len >= NOTABLE_MESSAGE || reply_len >= NOTABLE_MESSAGE)
-        return 1;
+static int64_t sampled_weight(const struct request *request) {
     return request->flags & REQUEST_SAMPLED ? request->sample.weight : 0;
+}
+
+/* For each command of a run or a transaction, which are sampled once more. */
+static int64_t member_weight(const struct request *request) {
+    int64_t weight = sampled_weight(request);
+    return weight ? weight * sampler_offer(&client_of(&request->call)->worker->member_sampler) : 0;
+}
+
+static bool is_large(size_t request_len, size_t reply_len) {
+    return request_len >= NOTABLE_MESSAGE || reply_len >= NOTABLE_MESSAGE;
 }
 
 /* Some writes tell their key's size, also where no rule asks for it. */
@@ -49,12 +55,22 @@ static void note_size(const struct sighting *sighting, const struct statement *s
         watchlist_note_size(sighting, &size);
 }
 
-/* `reply` is empty if it did not arrive in one piece. */
+/* One command's reply, and how many small commands that stands for. */
+struct response {
+    struct span reply; /* empty if it did not arrive in one piece */
+    size_t len;
+    int64_t weight;
+};
+
+static struct response whole_response(const struct request *request, struct span reply) {
+    return (struct response){reply, reply.len, sampled_weight(request)};
+}
+
 static void note_command(const struct request *request, const struct statement *statement,
-                         struct span reply, size_t reply_len) {
+                         struct response response) {
     const struct client *client = client_of(&request->call);
     size_t request_len = statement->request.bytes.len;
-    int64_t weight = weight_of(request, request_len, reply_len);
+    int64_t weight = is_large(request_len, response.len) ? 1 : response.weight;
     if (weight == 0)
         return;
     struct key_list keys = statement_keys(statement);
@@ -63,14 +79,14 @@ static void note_command(const struct request *request, const struct statement *
     struct span key = statement->argv[key_position(&keys, 0)];
     struct sighting sighting = sighting_of(
         &client->writer, policy_match(worker_policy(client->worker), key.data, key.len), key);
-    watchlist_note_traffic(&sighting, (int64_t[]){(int64_t)request_len, (int64_t)reply_len},
+    watchlist_note_traffic(&sighting, (int64_t[]){(int64_t)request_len, (int64_t)response.len},
                            weight);
-    note_size(&sighting, statement, reply);
+    note_size(&sighting, statement, response.reply);
 }
 
 /* The worker's own frame may hold a request that is being dealt with. */
-static void note_request_bytes(const struct request *request, struct span bytes, struct span reply,
-                               size_t reply_len) {
+static void note_request_bytes(const struct request *request, struct span bytes,
+                               struct response response) {
     struct worker *worker = client_of(&request->call)->worker;
     struct frame *frame = &worker->traffic_frame;
     const struct frame_limits limits = {INT64_MAX, RESP_MAX_ARGUMENTS, true};
@@ -79,13 +95,13 @@ static void note_request_bytes(const struct request *request, struct span bytes,
                  &(struct statement){
                      command_find(worker->router->topology.commands, frame->argc, frame->argv),
                      frame->argc, frame->argv, slice_borrow(bytes)},
-                 reply, reply_len);
+                 response);
     if (frame->argv_capacity > WIDEST_WINDOW)
         frame_release(frame);
 }
 
 /* A run's requests are framed only as far as one of them has to be looked at. */
-static void note_in_run(struct request *request, struct span reply) {
+static void note_in_run(struct request *request, struct span reply, int64_t weight) {
     struct tally *tally = &request->tally;
     struct span rest = span_from(request->call.request.bytes, tally->request_offset);
     struct span bytes = {0};
@@ -93,8 +109,9 @@ static void note_in_run(struct request *request, struct span reply) {
         bytes = reply_take(&rest);
         tally->request_offset += (uint32_t)bytes.len;
     }
-    note_request_bytes(request, bytes, reply.len == tally->reply_len ? reply : SPAN(""),
-                       tally->reply_len);
+    note_request_bytes(request, bytes,
+                       (struct response){reply.len == tally->reply_len ? reply : SPAN(""),
+                                         tally->reply_len, weight});
 }
 
 void traffic_note_piece(struct request *request, struct span piece) {
@@ -107,8 +124,9 @@ void traffic_note_piece(struct request *request, struct span piece) {
         tally->reply_len += used;
         if (status != FRAME_DONE)
             return;
-        if (weight_of(request, 0, tally->reply_len) > 0)
-            note_in_run(request, (struct span){piece.data, used});
+        int64_t weight = member_weight(request);
+        if (weight > 0 || is_large(0, tally->reply_len))
+            note_in_run(request, (struct span){piece.data, used}, weight);
         piece = span_from(piece, used);
         tally->replies++;
         tally->reply_len = 0;
@@ -123,15 +141,16 @@ static void note_transaction(const struct request *request, struct span replies)
         items = SPAN("");
     for (size_t i = 0; i < transaction->count; i++) {
         struct span item = reply_take(&items);
-        note_command(request, transaction->statements[i], item, item.len);
+        note_command(request, transaction->statements[i],
+                     (struct response){item, item.len, member_weight(request)});
     }
 }
 
 void traffic_note_statement(const struct request *request, const struct statement *statement,
                             struct span reply) {
     if (!request->transaction)
-        note_command(request, statement, reply, reply.len);
-    else if (weight_of(request, request->transaction->bytes, reply.len) > 0)
+        note_command(request, statement, whole_response(request, reply));
+    else if (request->flags & REQUEST_SAMPLED || is_large(request->transaction->bytes, reply.len))
         note_transaction(request, reply);
 }
 
@@ -160,7 +179,8 @@ void traffic_note_call(struct request *request, struct span replies) {
     else if (request->ticket.rule && request->ticket.guarded)
         note_guarded(request, replies);
     else if (request->call.flags & CALL_BEGUN)
-        note_request_bytes(request, sent, SPAN(""), request->streamed + replies.len);
+        note_request_bytes(request, sent,
+                           (struct response){SPAN(""), request->streamed + replies.len, 1});
     else
-        note_request_bytes(request, sent, replies, replies.len);
+        note_request_bytes(request, sent, whole_response(request, replies));
 }

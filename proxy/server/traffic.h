@@ -5,7 +5,7 @@
 #include "request.h"
 
 /* For a request that the worker's sampler has picked, as it is taken and as it is answered. */
-void traffic_sample(struct request *request);
+void traffic_sample(struct request *request, uint32_t weight);
 void traffic_note_latency(const struct request *request);
 
 /* Call one of the next two before each request is answered. Jobs do that by themselves. */

@@ -80,7 +80,8 @@ static void do_chores(evutil_socket_t fd, short events, void *context) {
     (void)events;
     struct worker *worker = context;
     loop_read_clock(&worker->loop);
-    sampler_tick(&worker->sampler, worker->loop.stats.values[STAT_REQUESTS]);
+    sampler_tick(&worker->sampler);
+    sampler_tick(&worker->member_sampler);
     close_uncovered_clients(worker);
     pressure_relieve(&worker->relief_task);
 

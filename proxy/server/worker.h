@@ -46,7 +46,8 @@ struct worker {
     struct router *router;
     struct bookkeeper *keeper;
     const struct policy *policy;
-    struct sampler sampler;
+    struct sampler sampler;        /* of requests, where a run is one */
+    struct sampler member_sampler; /* of the commands in the runs and transactions picked */
     struct frame frame;
     struct frame traffic_frame;
     struct block *request_slab;
