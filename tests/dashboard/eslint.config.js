@@ -12,8 +12,7 @@ module.exports = [
     languageOptions: { sourceType: 'script', globals: globals.browser },
     rules: {
       // Key names are users' text, so the page has no way to parse markup.
-      'no-restricted-properties': ['error',
-        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML', 'write'].map((property) => ({ property }))],
+      'no-restricted-syntax': ['error', 'Identifier[name=/HTML|^DOMParser$|^write$/]'],
     },
   },
 ];

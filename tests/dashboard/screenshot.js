@@ -17,7 +17,7 @@ const CLIENTS = 24;
 const RULES = `
 rules:
   - {prefix: "coupon:", max_elements: 5000, max_element_bytes: 10KiB}
-  - {prefix: "feed:", max_elements: 1000, action: trim}
+  - {prefix: "feed:", max_elements: 1000, action: trim, keep: highest}
   - {prefix: "page:", max_bytes: 256KiB}
   - {prefix: "", max_elements: 5000, max_bytes: 1MiB, action: observe}`;
 
@@ -34,8 +34,8 @@ const HABITS = [
   [() => 92, () => ['RPUSH', 'queue:emails', `job-${serial++}`]],
   [() => 41, () => ['ZADD', 'leaderboard:weekly', shopper(), `player-${serial++}`]],
   [() => 24, () => ['HSET', 'stock:warehouse-7', `sku-${serial++}`, 12]],
-  [() => 45, () => ['LPUSH', 'feed:frontpage', `story-${serial++}`]],
-  [() => 11, () => ['LPUSH', 'feed:deals', `deal-${serial++}`]],
+  [() => 45, () => ['ZADD', 'feed:frontpage', serial, `story-${serial++}`]],
+  [() => 11, () => ['ZADD', 'feed:deals', serial, `deal-${serial++}`]],
   [() => 1, () => ['SET', 'page:/catalog', 'p'.repeat(171000)]],
   [() => 1, () => ['SET', 'page:/home', 'p'.repeat(98000)]],
   [() => 3, () => ['APPEND', 'export:orders.csv', 'r'.repeat(2000)]],
