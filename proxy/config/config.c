@@ -80,10 +80,12 @@ static bool read_document(struct document *document, const yaml_node_t *root,
                          LOOP_PROBLEM);
 }
 
+static void destroy(struct config *config);
+
 static struct config *keep_if(bool valid, struct config *config) {
     if (valid)
         return config;
-    config_free(config);
+    destroy(config);
     return NULL;
 }
 
@@ -181,8 +183,11 @@ struct config *config_hold(const struct config *config) {
 }
 
 void config_free(struct config *config) {
-    if (config == NULL || config->other_holders-- > 0)
-        return;
+    if (config != NULL && config->other_holders-- == 0)
+        destroy(config);
+}
+
+static void destroy(struct config *config) {
     free_addresses(&config->listen);
     free(config->path);
     free(config->announce.host);

@@ -40,8 +40,8 @@ static bool is_large(size_t request_len, size_t reply_len) {
 }
 
 /* Some writes tell their key's size, also where no rule asks for it. */
-static void note_size(const struct sighting *sighting, const struct statement *statement,
-                      struct span reply) {
+static void note_size(const struct writer *writer, const struct sighting *sighting,
+                      const struct statement *statement, struct span reply) {
     struct change change;
     if (!(statement->command->flags & COMMAND_GROWS) || statement_change_count(statement) != 1)
         return;
@@ -51,7 +51,10 @@ static void note_size(const struct sighting *sighting, const struct statement *s
         size.size = change.count;
     else if (change.flags & REPLIES_SIZE)
         reply_to_integer(reply, &size.size);
-    if (size.size > 0 && span_equals(*change.key, sighting->key))
+    /* A list that is cut in the same step replies with its length before the cut. */
+    bool is_passing = size_fullness(&size, sighting->rule) > 1 && change.kind == CHANGE_PUSH &&
+                      budget_is_enforced(writer, sighting->key);
+    if (size.size > 0 && !is_passing && span_equals(*change.key, sighting->key))
         watchlist_note_size(sighting, &size);
 }
 
@@ -81,7 +84,7 @@ static void note_command(const struct request *request, const struct statement *
         &client->writer, policy_match(worker_policy(client->worker), key.data, key.len), key);
     watchlist_note_traffic(&sighting, (int64_t[]){(int64_t)request_len, (int64_t)response.len},
                            weight);
-    note_size(&sighting, statement, response.reply);
+    note_size(&client->writer, &sighting, statement, response.reply);
 }
 
 /* The worker's own frame may hold a request that is being dealt with. */

@@ -21,6 +21,21 @@ SCENARIO(admin_command, key_tells_the_real_size_and_the_headroom) {
     EXPECT(rig.client, "* db :1 type none *", "KEYCAP KEY k:set");
 }
 
+/* The head is written by hand, as far as its type and size; see docs/stored-format.md. */
+SCENARIO(admin_command, key_shows_a_split_key_as_the_whole_that_it_is) {
+    struct rig rig =
+        rig_with_rules(RULE("max_elements: 10, max_total_elements: 1024, action: split"));
+    for (int own = 0; own < 2; own++)
+        EXPECT(rig.direct, "7*",
+               "XADD k:%d 7000000000000000000-1 keycap-split 1 key k:1 state "
+               "\"\\x04%s\\x00\\x00\\x00\\x00\\x01\\x00\"",
+               own, filler('a', 16));
+    EXPECT(rig.client,
+           "* type hash split :1 * elements :256 full_percent 25 * headroom_elements :768]",
+           "KEYCAP KEY k:1");
+    EXPECT(rig.client, "* type stream split :0 * elements :1 *", "KEYCAP KEY k:0");
+}
+
 SCENARIO(admin_command, replies_have_the_shapes_of_each_protocol) {
     struct rig rig = rig_with_rules(RULE("max_elements: 8"));
     struct conn *resp3 = conn_open_resp3(rig.proxy->port);

@@ -105,6 +105,17 @@ SCENARIO(admin_top, the_dashboard_drops_keys_that_others_shrink_or_delete) {
     cr_expect_null(listed(&station, "growing", "k:deleted"));
 }
 
+SCENARIO(admin_top, a_list_that_is_cut_as_it_grows_is_not_shown_over_its_budget) {
+    struct station station = station_start(RULE("max_elements: 5"));
+    repeat(station.client, 5, "LPUSH k:1 ", "");
+    queue(station.client, "MULTI");
+    queue(station.client, "LPUSH k:1 a");
+    queue(station.client, "LTRIM k:1 0 4");
+    queue(station.client, "EXEC");
+    EXPECT_NEXT(station.client, "+OK", "+QUEUED", "+QUEUED", "[:6 +OK]");
+    cr_expect_eq(number_in(leader(&station, "fullest"), "full_percent"), 100);
+}
+
 SCENARIO(admin_top, names_stay_text) {
     struct station station = station_start("");
     EXPECT(station.client, ":2", "RPUSH \"</script>\\\"\\\\\\x00\\xff\\r\\n\" a b");
