@@ -32,7 +32,7 @@ install_for() {
         command -v node >/dev/null || packages+=(nodejs npm)
     fi
     if [[ $1 =~ package|ci ]]; then
-        packages+=(git dpkg-dev fakeroot file man-db mandoc systemd)
+        packages+=(git dpkg-dev fakeroot file man-db mandoc procps systemd)
     fi
     if [[ $1 =~ dashboard|ci ]]; then
         packages+=(chromium)
