@@ -259,6 +259,8 @@ struct batch {
 /* `shape` gives `slot`, `node`, `flags` and, unless it is 1, `replies`. */
 void batch_send(struct batch *batch, struct caller *caller, struct call shape,
                 struct slice request);
+/* A part whose reply comes by other means. */
+struct batch_part *batch_extend(struct batch *batch);
 /* Makes a finished batch ready for use again. */
 void batch_clear(struct batch *batch);
 

@@ -70,6 +70,11 @@ struct directory {
     _Atomic int64_t failing_since; /* of the search for a first node */
     bool is_silent; /* discovery's last question got no answer; for the control thread alone */
 
+    /* For the control thread alone: who hears what is published on PRESENCE_CHANNEL. */
+    void (*hear)(void *listener, struct span message);
+    void *listener;
+    uint32_t subscriptions; /* so far; a message may have been missed before each */
+
     _Atomic int64_t announced_at; /* on every primary */
     _Atomic int64_t alone_until;  /* no other keycap process writes before then */
     _Atomic int64_t lease_wanted_at;
@@ -84,6 +89,9 @@ struct directory *directory_start_observing(const struct config *config, struct 
 /* Only on the directory's own loop: connections to a database, in RESP2, with the login that the
  * control thread has now. Takes a reference, which must be released before directory_stop(). */
 struct pool *directory_own_pool(struct directory *directory, int db);
+struct router *directory_own_router(struct directory *directory);
+/* Fails every call on that router, for good. */
+void directory_hang_up(struct directory *directory);
 /* Every other router must have been freed. */
 void directory_stop(struct directory *directory);
 

@@ -29,6 +29,8 @@ int64_t account_limit(void);
 int64_t account_total(void);
 /* Whether `bytes` more would still leave the headroom that is kept for small requests. */
 bool account_has_room(size_t bytes);
+/* The most that would. */
+int64_t account_room(void);
 
 struct allocator_usage {
     size_t allocated;

@@ -12,15 +12,20 @@ static void part_done(struct call *call, enum outcome outcome, struct slice repl
         batch->done(batch);
 }
 
-void batch_send(struct batch *batch, struct caller *caller, struct call shape,
-                struct slice request) {
+struct batch_part *batch_extend(struct batch *batch) {
     if ((batch->count & (batch->count - 1)) == 0)
         batch->parts = mem_resize(batch->parts, (batch->count * 2 + 1) * sizeof(void *));
     struct batch_part *part = account_alloc(sizeof *part);
-    *part = (struct batch_part){.call = shape, .batch = batch, .reply.bytes = SPAN("")};
+    *part = (struct batch_part){.batch = batch, .reply.bytes = SPAN("")};
+    return batch->parts[batch->count++] = part;
+}
+
+void batch_send(struct batch *batch, struct caller *caller, struct call shape,
+                struct slice request) {
+    struct batch_part *part = batch_extend(batch);
+    part->call = shape;
     part->call.done = part_done;
     part->call.replies = shape.replies ? shape.replies : 1;
-    batch->parts[batch->count++] = part;
     batch->pending++;
     call_send(caller, &part->call, request);
 }

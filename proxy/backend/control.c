@@ -141,11 +141,19 @@ struct pool *directory_own_pool(struct directory *directory, int db) {
     return pool_get(control->router, &identity);
 }
 
+struct router *directory_own_router(struct directory *directory) {
+    return CONTAINER_OF(directory, struct control, directory)->router;
+}
+
+void directory_hang_up(struct directory *directory) {
+    CONTAINER_OF(directory, struct control, directory)->stopping = true;
+    router_hang_up(directory_own_router(directory));
+}
+
 void directory_stop(struct directory *directory) {
     struct control *control = CONTAINER_OF(directory, struct control, directory);
-    control->stopping = true;
     event_free(control->timer);
-    router_hang_up(control->router);
+    directory_hang_up(directory);
     presence_step(control);
     discovery_stop(control);
     resolve_stop(control);

@@ -68,10 +68,15 @@ static void lost_link(struct caller *caller) {
 
 static enum heard hear(struct caller *caller, uint16_t node, struct call *oldest,
                        struct slice message) {
-    (void)caller;
+    struct directory *directory = caller->router->directory;
+    struct span items;
     (void)node;
     (void)oldest;
-    return span_starts(message.bytes, ">3\r\n$7\r\nmessage") ? HEARD_OTHER : HEARD_REPLY;
+    if (!span_starts(message.bytes, ">3\r\n$7\r\nmessage"))
+        return HEARD_REPLY;
+    if (directory->hear && reply_open(message.bytes, &items) > 0)
+        directory->hear(directory->listener, reply_text(reply_last(items)));
+    return HEARD_OTHER;
 }
 
 /* Returns whether the node answered. */
@@ -114,6 +119,7 @@ static void got_subscription(struct call *call, enum outcome outcome, struct sli
         return;
     presence->connected = true;
     presence->subscribed = !reply_is_error(reply.bytes);
+    control->directory.subscriptions += presence->subscribed;
     /* Another process that borrows a login may have got one that cannot subscribe. */
     presence->may_count =
         presence->subscribed &&

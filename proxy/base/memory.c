@@ -125,6 +125,10 @@ int64_t account_total(void) {
     return atomic_load_explicit(&total, memory_order_relaxed) + unreported;
 }
 
+int64_t account_room(void) {
+    return limit - limit / 8 - account_total();
+}
+
 bool account_has_room(size_t bytes) {
-    return account_total() + (int64_t)bytes <= limit - limit / 8;
+    return (int64_t)bytes <= account_room();
 }

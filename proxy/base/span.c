@@ -2,6 +2,7 @@
 #include "keycap/memory.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -42,8 +43,10 @@ bool span_to_double(struct span span, double *value) {
                                           : mem_copy(span.data, span.len);
     text[span.len] = '\0';
     char *end = NULL;
+    errno = 0;
     *value = strtod(text, &end);
-    bool valid = end == text + span.len && !isnan(*value);
+    bool is_out_of_range = errno == ERANGE && (isinf(*value) || *value == 0);
+    bool valid = end == text + span.len && !isnan(*value) && !is_out_of_range;
     if (text != buffer)
         free(text);
     return valid;

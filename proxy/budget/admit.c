@@ -71,7 +71,7 @@ static enum verdict admit_change(const struct writer *writer, const struct state
         return admit_harmless(writer, rule, change, ticket);
 
     struct demand demand = ticket_describe(ticket, rule, change);
-    if (!rule_enforces(policy, rule) || change->kind == CHANGE_SCRIPT)
+    if (!rule_stops(policy, rule, change->type) || change->kind == CHANGE_SCRIPT)
         return forward_with_claim(writer, ticket, CLAIM_FREE, &demand);
     if (ticket->oversize_limit == LIMIT_NONE && change->kind > CHANGE_REWRITE) {
         if (change->type == TYPE_STRING || rule->max_elements || rule->max_bytes)
@@ -195,13 +195,9 @@ void budget_note_growth(const struct writer *writer, const struct statement *sta
     }
 }
 
-static const struct rule *enforcing_rule_of(const struct writer *writer, struct span key) {
-    const struct rule *rule = size_rule_of(writer, key);
-    return rule && rule_enforces(writer->keeper->policy, rule) ? rule : NULL;
-}
-
 bool budget_is_enforced(const struct writer *writer, struct span key) {
-    return enforcing_rule_of(writer, key);
+    const struct rule *rule = size_rule_of(writer, key);
+    return rule && rule_enforces(writer->keeper->policy, rule);
 }
 
 const struct rule *enforced_addition(const struct writer *writer, const struct statement *statement,
@@ -211,5 +207,6 @@ const struct rule *enforced_addition(const struct writer *writer, const struct s
     statement_change(statement, 0, change);
     if (change->kind < CHANGE_APPEND || change->kind > CHANGE_ADD)
         return NULL;
-    return enforcing_rule_of(writer, *change->key);
+    const struct rule *rule = size_rule_of(writer, *change->key);
+    return rule && rule_stops(writer->keeper->policy, rule, change->type) ? rule : NULL;
 }

@@ -198,28 +198,13 @@ static void refuse(const struct writer *writer, const struct ticket *ticket, con
 /* Gives the reply the type that it would have had outside Lua. */
 static struct slice retype(const struct writer *writer, const struct ticket *ticket,
                            struct slice reply, struct text *out) {
-    /* Redis 6.2 puts the script's position before an error of its own. */
-    const char *own = span_starts(reply.bytes, "-@user_script")
-                          ? memchr(reply.bytes.data + 1, '-', reply.bytes.len - 1)
-                          : NULL;
-    if (own)
-        reply.bytes = span_from(reply.bytes, (size_t)(own - reply.bytes.data));
+    reply.bytes = reply_out_of_script(reply.bytes);
     bool is_double = ticket->flags & REPLIES_DOUBLE && writer->caller->pool->identity.protocol == 3;
     if (reply.bytes.data[0] != '$' || (!is_double && !(ticket->flags & REPLIES_COUNTER)))
         return reply;
     struct span text = reply_text(reply.bytes);
     text_printf(out, "%c%.*s\r\n", is_double ? ',' : ':', (int)text.len, text.data);
     return text_slice(out);
-}
-
-static bool is_denied_in_script(struct span reply) {
-    static const char *const signs[] = {"NOPERM", "The user executing the script", "ACL failure",
-                                        "Unknown Redis command", "Unknown command"};
-    for (size_t i = 0; reply_is_error(reply) && i < COUNT_OF(signs); i++) {
-        if (memmem(reply.data, reply.len, signs[i], strlen(signs[i])))
-            return true;
-    }
-    return false;
 }
 
 enum settlement guard_settle(const struct writer *writer, struct ticket *ticket,
@@ -232,15 +217,16 @@ enum settlement guard_settle(const struct writer *writer, struct ticket *ticket,
         ticket_fail(writer, ticket, OUTCOME_UNAVAILABLE);
         if (count < 1 && reply_is_denial(reply->bytes))
             pool_doubt_rights(writer->caller->pool);
-        return is_denied_in_script(reply->bytes) || reply_is_denial(reply->bytes) ? SETTLED_UNTRIED
-                                                                                  : SETTLED;
+        return reply_is_denial_in_script(reply->bytes) || reply_is_denial(reply->bytes)
+                   ? SETTLED_UNTRIED
+                   : SETTLED;
     }
     int64_t numbers[NUMBERS] = {0, NOT_READ, 0, 0};
     for (int64_t i = 0; i < min_i64(count - 1, NUMBERS); i++)
         reply_to_integer(reply_take(&items), &numbers[i]);
 
     struct findings findings = ticket_assume(ticket);
-    enum settlement settlement = is_denied_in_script(reply->bytes) ? SETTLED_DENIED : SETTLED;
+    enum settlement settlement = reply_is_denial_in_script(reply->bytes) ? SETTLED_DENIED : SETTLED;
     findings.size = numbers[SIZE];
     if (count > NUMBERS) {
         findings.growth = findings.bytes = 0;

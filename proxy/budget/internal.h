@@ -4,6 +4,7 @@
 
 #include "keycap/log.h"
 #include "keycap/memory.h"
+#include "keycap/script.h"
 #include "ledger.h"
 
 #include <assert.h>
@@ -77,6 +78,13 @@ static inline const struct rule *size_rule_of(const struct writer *writer, struc
 
 static inline bool rule_enforces(const struct policy *policy, const struct rule *rule) {
     return rule->action != ACTION_OBSERVE && !policy->dry_run;
+}
+
+/* Under a split rule only a stream is refused. Any other key that comes this way must stay whole,
+ * and is observed. */
+static inline bool rule_stops(const struct policy *policy, const struct rule *rule,
+                              enum value_type type) {
+    return rule_enforces(policy, rule) && (rule->action != ACTION_SPLIT || type == TYPE_STREAM);
 }
 
 /* The limit on what type_size_command() reads. */
@@ -181,16 +189,6 @@ void report_trimmed(const struct writer *writer, const struct rule *rule, struct
 void report_missing_right(const struct writer *writer, struct span key, struct span right,
                           struct text *out);
 int64_t limit_of(const struct rule *rule, enum limit limit);
-
-/* script.c. Appends Lua source without its comments and spare blanks. A section between the lines
- * "-- if NAME" and "-- end" is kept only if NAME is defined, and each defined NAME is replaced. */
-struct definition {
-    const char *name;
-    const char *value; /* NULL for not defined */
-};
-
-void script_write(struct text *out, const char *source, const struct definition *definitions,
-                  size_t count);
 
 /* guard.c */
 struct guard_scripts *guard_scripts_new(void);

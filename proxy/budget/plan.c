@@ -59,7 +59,7 @@ static void add_growth(struct plan *plan, struct plan_key *key, const struct rul
     key->demand.payload += demand.payload;
 
     if (is_script || change_is_harmless(rule, change) ||
-        !rule_enforces(&plan->tenure->config->policy, rule))
+        !rule_stops(&plan->tenure->config->policy, rule, change->type))
         return;
     plan->judged_keys += !key->judged;
     key->judged = key->involved = true;

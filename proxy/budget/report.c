@@ -106,7 +106,8 @@ void report_level(const struct writer *writer, const struct ticket *ticket, enum
     const char *cause = "";
     if (ticket->kind == CHANGE_SCRIPT)
         cause = " after a script";
-    else if (level == LEVEL_OVER && rule_enforces(writer->keeper->policy, ticket->rule) &&
+    else if (level == LEVEL_OVER &&
+             rule_stops(writer->keeper->policy, ticket->rule, ticket->type) &&
              (limit != LIMIT_MEMORY || size > ticket->rule->max_bytes * 11 / 10))
         cause = ", grown outside keycap,";
     report_event(writer, ticket->rule, ticket->key,

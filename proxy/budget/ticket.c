@@ -193,7 +193,7 @@ static int64_t size_after(const struct ticket *ticket, const struct findings *fi
 void ticket_close(const struct writer *writer, struct ticket *ticket, int db,
                   const struct findings *findings) {
     const struct rule *rule = ticket->rule;
-    bool enforced = rule_enforces(writer->keeper->policy, rule);
+    bool enforced = rule_stops(writer->keeper->policy, rule, ticket->type);
     bool is_string = ticket->type == TYPE_STRING;
     struct claim_result result = {
         .now = writer->keeper->loop->now,

@@ -1,5 +1,5 @@
 /* Commands that wait inside Redis, each on a connection of its client's own. */
-#include "handlers.h"
+#include "split.h"
 
 #include <stdio.h>
 
@@ -30,42 +30,101 @@ uint64_t blocked_link_to_free(struct client *client) {
 }
 
 /* A blocked move cannot be checked when it is sent. So the wait is a move from the source to
- * itself, which changes nothing, and the real move follows without blocking. */
+ * itself, which changes nothing, and the real move follows without blocking.
+ *
+ * A key that may be split is tried by an errand, and then waited for as a plain one. Redis wakes
+ * nobody for a head that RENAME or COPY brings, so that wait ends now and then. */
+enum { SLICE_MS = 1000, EARLY_MS = 20 };
+
 static void try_move(struct job *job);
+static void try_errand(struct job *job);
+
+static bool is_move(const struct statement *statement) {
+    return statement->command->flags & COMMAND_GROWS;
+}
 
 static void source_is_ready(struct batch *batch) {
     struct job *job = job_resume(batch);
     if (!job)
         return;
-    if (!span_starts(batch_reply(batch, 0), "$") || reply_is_nil(batch_reply(batch, 0))) {
+    struct span reply = batch_reply(batch, 0);
+    /* A nil that comes early is from CLIENT UNBLOCK. */
+    bool goes_on = reply_is_nil(reply)
+                       ? job->slice_end && client_now(job->client) >= job->slice_end - EARLY_MS
+                       : (is_move(job->statement) && span_starts(reply, "$")) ||
+                             (job->is_split && span_starts(reply, "-WRONGTYPE"));
+    if (!goes_on) {
         job_relay(batch);
-        return;
-    }
-    if (job->dismissed) {
+    } else if (job->dismissed) {
         job_fail(job, OUTCOME_UNAVAILABLE);
-        return;
+    } else {
+        job_unblock(job);
+        batch_clear(batch);
+        (job->is_split ? try_errand : try_move)(job);
     }
-    job_unblock(job);
-    batch_clear(batch);
-    try_move(job);
 }
 
 static void wait_for_source(struct job *job) {
     const struct statement *statement = job->statement;
-    struct span source = statement->argv[1];
-    struct span seconds = statement->argv[statement->argc - 1];
+    struct key_list keys = statement_keys(statement);
+    struct span source = statement->argv[key_position(&keys, 0)];
+    size_t time_at = key_position(&keys, 0) > 1 ? 1 : statement->argc - 1;
+    struct span seconds = statement->argv[time_at];
     struct text request = {0};
     char rest[32];
-    int64_t wait = WAITS_FOREVER;
-    if (job->deadline) {
-        wait = max_i64(job->deadline - client_now(job->client), 1);
+    int64_t now = client_now(job->client);
+    int64_t wait = job->deadline ? max_i64(job->deadline - now, 1) : WAITS_FOREVER;
+    job->slice_end = job->is_split && (!wait || wait > SLICE_MS) ? now + SLICE_MS : 0;
+    wait = job->slice_end ? SLICE_MS : wait;
+    if (wait) {
         (void)snprintf(rest, sizeof rest, "%.4f", (double)wait / 1000 + 0.0005);
         seconds = span_of(rest);
     }
-    WRITE_COMMAND(&request, SPAN("BLMOVE"), source, source, SPAN("LEFT"), SPAN("LEFT"), seconds);
-    job_block(job, (struct call){.slot = key_slot(source)}, wait, text_slice(&request),
-              source_is_ready);
+    if (is_move(statement)) {
+        WRITE_COMMAND(&request, SPAN("BLMOVE"), source, source, SPAN("LEFT"), SPAN("LEFT"),
+                      seconds);
+    } else {
+        write_header(&request, '*', (int64_t)statement->argc);
+        for (size_t i = 0; i < statement->argc; i++)
+            write_bulk(&request, i == time_at ? seconds : statement->argv[i]);
+    }
+    job_block(
+        job, (struct call){.slot = key_slot(source), .flags = is_move(statement) ? 0 : CALL_WRITES},
+        wait, text_slice(&request), source_is_ready);
     text_release(&request);
+}
+
+struct attempt {
+    enum outcome outcome;
+    struct text reply;
+};
+
+static void note_attempt(void *context, void *tag, const struct split_reply *reply) {
+    struct split_turn *turn = context;
+    struct attempt *attempt = turn->work;
+    (void)tag;
+    split_account(turn->client, reply);
+    attempt->outcome = reply->outcome;
+    split_reply_write(reply, &attempt->reply);
+}
+
+static void errand_was_tried(void *turn) {
+    struct job *job = ((struct split_turn *)turn)->client->job;
+    struct attempt *attempt = split_turn_end(turn);
+    if (attempt->outcome == OUTCOME_REPLY && reply_is_nil(text_slice(&attempt->reply).bytes))
+        wait_for_source(job);
+    else
+        job_conclude(job, attempt->outcome, text_slice(&attempt->reply));
+    text_release(&attempt->reply);
+    free(attempt);
+}
+
+static void try_errand(struct job *job) {
+    static const struct errand_hooks hooks = {note_attempt, errand_was_tried, SPLIT_HOOKS};
+    struct errand *errand =
+        split_turn_new(job->client, &hooks, mem_zalloc(sizeof(struct attempt)))->errand;
+    errand_add(errand, job->statement, SPLIT_PLANNED, NULL);
+    errand_start(errand);
 }
 
 static void move_was_tried(void *context, enum outcome outcome, struct slice reply) {
@@ -124,22 +183,40 @@ static void unblocked(struct batch *batch) {
         job_relay(batch);
 }
 
+/* NULL if the request is held. */
+static struct job *start_job(struct client *client, const struct statement *statement) {
+    if (!client_is_drained(client) || !client_use_own_links(client))
+        return NULL;
+    /* A client that has left must not take an element with it. */
+    if (client->input_ended) {
+        client_end(client);
+        return NULL;
+    }
+    note_write(client, statement);
+    if (statement->command->flags & COMMAND_MAY_WRITE)
+        client->written_nodes = UINT64_MAX;
+    return job_start(client, statement);
+}
+
+enum progress handle_split_blocking(struct client *client, const struct statement *statement) {
+    struct job *job = start_job(client, statement);
+    int64_t wait = statement_wait(statement);
+    if (!job)
+        return PROGRESS_HELD;
+    job->is_split = true;
+    job->deadline = wait > 0 ? client_now(client) + wait : 0;
+    try_errand(job);
+    return PROGRESS_TAKEN;
+}
+
 enum progress handle_blocking(struct client *client, const struct statement *statement) {
     int64_t wait = statement_wait(statement);
     struct route route = route_of(client, statement);
     if (wait <= NEVER_WAITS || route.slot == MANY_SLOTS)
         return forward(client, statement);
-    if (!client_is_drained(client) || !client_use_own_links(client))
+    struct job *job = start_job(client, statement);
+    if (!job)
         return PROGRESS_HELD;
-    /* A client that has left must not take an element with it. */
-    if (client->input_ended) {
-        client_end(client);
-        return PROGRESS_HELD;
-    }
-    struct job *job = job_start(client, statement);
-    note_write(client, statement);
-    if (route.flags & CALL_WRITES)
-        client->written_nodes = UINT64_MAX;
     if (moves_under_a_budget(client, statement))
         start_move(job, wait);
     else

@@ -1,5 +1,5 @@
 /* A client's life: opening, its turn at the end of a loop pass, and closing. */
-#include "handlers.h"
+#include "split.h"
 
 enum { CONGESTED_OUTPUT = 4 * OUTPUT_MARK };
 
@@ -46,6 +46,7 @@ size_t client_holding(const struct client *client) {
 static void drop_input(struct client *client) {
     inbox_clear(&client->in);
     outbox_clear(&client->backlog);
+    split_abandon_exec(client);
     transaction_free(client->transaction);
     client->transaction = NULL;
 }
@@ -115,7 +116,8 @@ static void flush(struct client *client) {
 }
 
 static bool is_idle(const struct client *client) {
-    return client->pending == 0 && !client->busy && !caller_is_busy(&client->caller);
+    return client->pending == 0 && !client->busy && !client->split &&
+           !caller_is_busy(&client->caller);
 }
 
 /* Redis may have served the command already, so its link is not just closed. */

@@ -54,6 +54,7 @@ struct client {
     uint8_t state;
     uint8_t reply_mode;
     uint8_t caching;
+    uint8_t split_verdict;
     uint8_t failure; /* an outcome that the next request must get */
     bool input_ended;
     bool muted; /* its last reply has been sent */
@@ -81,6 +82,7 @@ struct client {
 
     struct flood *flood; /* judges the next `flood_requests` */
     struct job *job;
+    struct split_turn *split;
     struct transaction *transaction;
     struct watch watch;
     uint16_t watched_slot;

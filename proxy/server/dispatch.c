@@ -1,5 +1,5 @@
 /* Gives each request to the code for its kind of command. */
-#include "handlers.h"
+#include "split.h"
 
 enum progress dispatch_later(struct client *client, enum outcome outcome) {
     int64_t now = client_now(client);
@@ -154,6 +154,10 @@ static handler *choose_handler(struct client *client, const struct statement *st
         return handle_while_subscribed;
     if (router->topology.mode < MODE_SINGLE && !logs_in && handling < HANDLE_RESET)
         return NULL;
+    handler *for_split_keys =
+        splitter_is_needed(client->worker->splitter) ? split_handler(client, statement) : NULL;
+    if (for_split_keys)
+        return for_split_keys;
     handler *on_a_cluster = router_is_cluster(router) ? handlers[handling].on_a_cluster : NULL;
     return on_a_cluster ? on_a_cluster : handlers[handling].on_one_server;
 }
@@ -162,16 +166,19 @@ enum progress dispatch(struct client *client, const struct statement *statement)
     handler *handle = choose_handler(client, statement);
     uint8_t caching = client->caching;
     atomic_store_explicit(&client->card.command, statement->command->name, memory_order_relaxed);
+    if (client->split && !split_admits(client, handle))
+        return PROGRESS_HELD;
     if (!handle)
         return dispatch_later(client, OUTCOME_UNAVAILABLE);
     if ((handle == forward ? forward(client, statement) : handle(client, statement)) ==
         PROGRESS_HELD)
         return PROGRESS_HELD;
     client->has_asked = false;
+    client->split_verdict = SPLIT_UNASKED;
     if (handle != fail)
         client->waiting_since = 0;
     /* CLIENT CACHING lasts for one command, or one transaction. */
-    bool is_still_to_be_sent = client->busy && !client->job;
+    bool is_still_to_be_sent = client->busy && !client->job && !client->split;
     if (caching && !client->transaction && !is_still_to_be_sent)
         client->caching = CACHING_UNSET;
     return PROGRESS_TAKEN;

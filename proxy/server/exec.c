@@ -108,6 +108,10 @@ static void exec_finished(void *context, enum outcome outcome, struct slice repl
     struct client *client = job->client;
     const struct transaction *transaction = job->request->transaction;
     struct text out = {0};
+    if (client->split) {
+        split_finish_exec(job, outcome, replies, exec_finished);
+        return;
+    }
     if (transaction->swaps)
         budgets_resume(client->worker->server->budgets);
     if (outcome != OUTCOME_REPLY) {
@@ -233,7 +237,7 @@ static void gauged(void *context, enum outcome outcome, struct slice refusal) {
     struct transaction *transaction = client->transaction;
     client_question_answered(client, outcome);
     transaction->is_gauged = false;
-    text_append(&transaction->refusal, refusal.bytes);
+    text_append(&transaction->answer, refusal.bytes);
 }
 
 /* Ends the transaction without running it. */
@@ -262,13 +266,13 @@ enum progress handle_exec(struct client *client, const struct statement *stateme
         return forward_to(client, statement, (struct call){.slot = NO_SLOT});
     if (transaction->spoiled || spans_slots(client))
         return abort_with(client, SPAN(CROSSSLOT_ERROR));
-    if (transaction->refusal.block)
-        return abort_with(client, text_slice(&transaction->refusal).bytes);
+    if (transaction->answer.block)
+        return abort_with(client, text_slice(&transaction->answer).bytes);
     if (client->watch.broken)
         return abort_with(client, client_protocol(client) == 3 ? SPAN("_\r\n") : SPAN("*-1\r\n"));
 
     bool alone = transaction->needs_finishing || transaction->swaps || client->watch.active ||
-                 transaction->needs_own_links;
+                 transaction->needs_own_links || client->split;
     if (((alone || must_keep_order(client, transaction->route)) && !client_is_drained(client)) ||
         !(transaction->needs_own_links ? client_use_own_links(client)
                                        : choose_links(client, transaction->bytes)))
@@ -278,6 +282,8 @@ enum progress handle_exec(struct client *client, const struct statement *stateme
         gauge_start(&client->writer, transaction->statements, transaction->count, gauged, client);
         return PROGRESS_HELD;
     }
+    if (split_prepares_exec(client))
+        return PROGRESS_HELD;
     enum verdict verdict = budget_admit_transaction(&client->writer, transaction->statements,
                                                     transaction->count, &ticket);
     if (verdict == VERDICT_WAIT)

@@ -2,7 +2,7 @@
  *
  * Bytes are framed where they were read, in the thread's scratch space. Only what cannot be used at
  * once stays with the client: in its inbox, and behind that in its backlog. */
-#include "handlers.h"
+#include "split.h"
 
 enum {
     SMALL_REQUEST = LOOP_SCRATCH_SIZE / 2,
@@ -172,6 +172,8 @@ static struct span process(struct client *client, struct slice input) {
         if (client->wants_scouts)
             look_ahead(client, input.bytes, &limits);
     }
+    if (client->split)
+        split_seal(client);
     stat_add(&worker->loop.stats, STAT_REQUESTS, requests);
     if (frame->argv_capacity > LARGE_ARGV || frame->rewritten.block)
         frame_release(frame);

@@ -31,14 +31,20 @@ static struct request *job_end(struct job *job) {
 
 void job_answer(struct job *job, struct slice reply) {
     struct slice kept = slice_keep(reply);
-    traffic_note_statement(job->request, job->statement, reply.bytes);
-    request_answer(job_end(job), kept);
+    void (*revise)(struct job *, struct slice) = job->revise;
+    job->revise = NULL;
+    if (revise) {
+        revise(job, kept);
+    } else {
+        traffic_note_statement(job->request, job->statement, kept.bytes);
+        request_answer(job_end(job), kept);
+    }
     slice_release(&kept);
 }
 
 void job_answer_text(struct job *job, struct text *reply) {
-    traffic_note_statement(job->request, job->statement, text_slice(reply).bytes);
-    request_answer_text(job_end(job), reply);
+    job_answer(job, text_slice(reply));
+    text_release(reply);
 }
 
 void end_after_failed_state(struct request *request, const struct statement *statement) {

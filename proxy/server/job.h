@@ -11,9 +11,13 @@ struct job {
     struct statement *statement;
     struct statement *stand_in; /* what is sent in its place; may be NULL */
     struct batch batch;
+    /* If set, it gets the answer instead of the client, once. */
+    void (*revise)(struct job *job, struct slice reply);
     int64_t deadline;
+    int64_t slice_end; /* of a wait that keycap has cut short; otherwise 0 */
     uint32_t preamble;
     bool blocks;
+    bool is_split;
     bool dismissed; /* its client is leaving */
     bool redirects; /* CLIENT TRACKING names a client that exists */
 };

@@ -1,6 +1,6 @@
 /* Commands whose replies keycap makes or mends. Redis still sees each, or a harmless stand-in, so
  * that its ACLs and its syntax errors apply. The same code serves inside a transaction. */
-#include "handlers.h"
+#include "split.h"
 
 bool is_local(const struct client *client, const struct statement *statement) {
     switch (statement->command->handling) {
@@ -17,13 +17,15 @@ bool is_local(const struct client *client, const struct statement *statement) {
     case HANDLE_TRACKING:
         return true;
     default:
-        return false;
+        return lists_keys(statement) && splitter_is_needed(client->worker->splitter);
     }
 }
 
 struct statement *local_stand_in(const struct client *client, const struct statement *statement) {
     const struct command_table *commands = client->worker->router->topology.commands;
     enum handling handling = statement->command->handling;
+    if (lists_keys(statement))
+        return keyspace_stand_in(client, statement);
     if (handling == HANDLE_CLIENT)
         return client_command_stand_in(client, statement);
     if (handling == HANDLE_CLUSTER_MODE ||
@@ -51,7 +53,9 @@ static void hide_presence_channel(struct span reply, struct text *out) {
 void local_finish(struct client *client, const struct statement *statement, struct span reply,
                   struct text *out) {
     enum handling handling = statement->command->handling;
-    if (handling == HANDLE_CLIENT)
+    if (lists_keys(statement))
+        keyspace_hide(client, statement, reply, out);
+    else if (handling == HANDLE_CLIENT)
         client_command_finish(client, statement, reply, out);
     else if (handling == HANDLE_CLUSTER_MODE)
         text_append(out, SPAN("+OK\r\n"));

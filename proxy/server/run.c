@@ -8,10 +8,11 @@ enum { LONGEST_RUN_BYTES = 64 * 1024 };
 
 bool run_may_start(const struct client *client) {
     const struct router *router = client->worker->router;
-    return client->logged_in && client->vetted && !client->transaction &&
-           !caller_has_own_links(&client->caller) && client->reply_mode == REPLY_ON &&
-           client->failure == OUTCOME_REPLY && client->fallbacks == 0 &&
-           client_now(client) >= client->heavy_until && router->topology.mode == MODE_SINGLE &&
+    return client->logged_in && client->vetted && !client->transaction && !client->split &&
+           client->split_verdict == 0 && !caller_has_own_links(&client->caller) &&
+           client->reply_mode == REPLY_ON && client->failure == OUTCOME_REPLY &&
+           client->fallbacks == 0 && client_now(client) >= client->heavy_until &&
+           router->topology.mode == MODE_SINGLE &&
            !router->directory->config->backend.sentinel_master && client_closes_on_failure(client);
 }
 
@@ -41,6 +42,9 @@ static inline bool may_join(struct run *run, const struct client *client,
     const struct command *command = statement->command;
     if (command->handling > HANDLE_SPREAD || command->flags & COMMAND_RUNS_SCRIPT ||
         command == &command_misused)
+        return false;
+    const struct splitter *splitter = client->worker->splitter;
+    if (splitter_is_needed(splitter) && split_way(splitter, statement) != SPLIT_UNCONCERNED)
         return false;
     if (!(command->flags & COMMAND_MAY_WRITE))
         return !reply_rule(&client->writer, statement);

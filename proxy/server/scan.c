@@ -1,6 +1,6 @@
 /* SCAN and RANDOMKEY over a cluster. A cursor is a node's own times MOST_PRIMARIES, plus the node's
  * place among the primaries. That stays below 2^53 for any table that fits in memory. */
-#include "handlers.h"
+#include "split.h"
 
 static void scanned(struct batch *batch) {
     struct job *job = job_resume(batch);
@@ -67,11 +67,14 @@ static void picked(struct batch *batch) {
     job_answer(job, slice_borrow(chosen));
 }
 
+void randomkey_ask(struct job *job) {
+    job_send_to_primaries(job, 0, job->statement->request, picked);
+    job_send_to_primaries(job, 0, slice_borrow(SPAN("*1\r\n$6\r\nDBSIZE\r\n")), picked);
+}
+
 enum progress handle_randomkey(struct client *client, const struct statement *statement) {
     if (!client_is_drained(client))
         return PROGRESS_HELD;
-    struct job *job = job_start(client, statement);
-    job_send_to_primaries(job, 0, statement->request, picked);
-    job_send_to_primaries(job, 0, slice_borrow(SPAN("*1\r\n$6\r\nDBSIZE\r\n")), picked);
+    randomkey_ask(job_start(client, statement));
     return PROGRESS_TAKEN;
 }

@@ -110,8 +110,11 @@ int server_run(const struct config *config) {
         server.directory = directory_start(config, &server.loop);
     if (server.directory) {
         server.watchlist = watchlist_new();
+        server.splits = splits_start(server.directory, true);
         served = run_workers(&server);
+        splits_stop(server.splits);
         directory_stop(server.directory);
+        splits_free(server.splits);
         admin_free(server.admin);
         watchlist_free(server.watchlist);
         config_free(server.policy_config);

@@ -1,5 +1,5 @@
 /* Commands whose keys span slots, and commands for every primary. */
-#include "handlers.h"
+#include "split.h"
 #include "traffic.h"
 
 /* A key's slot above its number, so that sorting groups the keys and keeps their order. */
@@ -93,7 +93,7 @@ static void send_part(struct spread *spread, const struct statement *statement,
                          .flags = (spread->request->call.flags & CALL_WRITES) |
                                   (count > 1 ? CALL_SEVERAL_KEYS : 0)};
     text_restart(part);
-    spread->preceding_replies = write_caching(client, part);
+    spread->preceding_replies = client->split ? 0 : write_caching(client, part);
     shape.replies = spread->preceding_replies + 1;
     write_header(part, '*', (int64_t)(1 + count * stride));
     write_bulk(part, statement->argv[0]);
@@ -101,7 +101,15 @@ static void send_part(struct spread *spread, const struct statement *statement,
         for (size_t at = 0; at < stride; at++)
             write_bulk(part, statement->argv[1 + (uint32_t)keys[i] * stride + at]);
     }
-    batch_send(&spread->batch, &client->caller, shape, text_slice(part));
+    if (!client->split) {
+        batch_send(&spread->batch, &client->caller, shape, text_slice(part));
+        return;
+    }
+    struct statement *planned =
+        statement_parse(client->worker->router->topology.commands, text_slice(part).bytes);
+    client->split->work = spread;
+    errand_add(client->split->errand, planned, SPLIT_PLANNED, batch_extend(&spread->batch));
+    statement_free(planned);
 }
 
 void spread_send(struct request *request, const struct statement *statement) {
@@ -140,6 +148,42 @@ void spread_send(struct request *request, const struct statement *statement) {
         start = end;
     }
     text_release(&part);
+}
+
+static void part_answered(void *turn, void *tag, const struct split_reply *reply) {
+    struct batch_part *part = tag;
+    struct text whole = {0};
+    split_account(((struct split_turn *)turn)->client, reply);
+    split_reply_write(reply, &whole);
+    part->outcome = reply->outcome;
+    part->reply = text_slice(&whole);
+    part->batch->worst = reply->outcome > part->batch->worst ? reply->outcome : part->batch->worst;
+}
+
+static void parts_were_run(void *turn) {
+    ((struct split_turn *)turn)->client->busy = false;
+    struct spread *spread = split_turn_end(turn);
+    if (spread)
+        parts_are_in(&spread->batch);
+}
+
+enum progress handle_split_spread(struct client *client, const struct statement *statement) {
+    static const struct errand_hooks hooks = {part_answered, parts_were_run, SPLIT_HOOKS};
+    if (!client_is_drained(client) || !choose_links(client, statement->request.bytes.len))
+        return PROGRESS_HELD;
+    struct errand *errand = split_turn_new(client, &hooks, NULL)->errand;
+    struct request *request = request_new(client);
+    if (statement->command->flags & COMMAND_READS && reply_rule(&client->writer, statement)) {
+        request->statement = statement_keep(statement);
+        request->flags |= REQUEST_GAUGED;
+    }
+    note_write(client, statement);
+    request->call.replies = 1;
+    client->busy = true;
+    spread_send(request, statement);
+    split_set_preamble(client);
+    errand_start_together(errand);
+    return PROGRESS_TAKEN;
 }
 
 void job_send_to_primaries(struct job *job, uint32_t flags, struct slice request,

@@ -187,3 +187,9 @@ void traffic_note_call(struct request *request, struct span replies) {
     else
         note_request_bytes(request, sent, whole_response(request, replies));
 }
+
+void traffic_note_length(const struct request *request, const struct statement *statement,
+                         size_t reply_len) {
+    note_command(request, statement,
+                 (struct response){SPAN(""), reply_len, sampled_weight(request)});
+}

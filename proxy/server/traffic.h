@@ -8,9 +8,11 @@
 void traffic_sample(struct request *request, uint32_t weight);
 void traffic_note_latency(const struct request *request);
 
-/* Call one of the next two before each request is answered. Jobs do that by themselves. */
+/* Call one of the next three before each request is answered. Jobs do that by themselves. */
 void traffic_note_statement(const struct request *request, const struct statement *statement,
                             struct span reply);
+void traffic_note_length(const struct request *request, const struct statement *statement,
+                         size_t reply_len);
 /* Only while the request's own call is being finished, and if traffic_is_notable(). */
 void traffic_note_call(struct request *request, struct span replies);
 /* For each part of a run's replies that is passed on early. */

@@ -15,7 +15,7 @@ void transaction_free(struct transaction *transaction) {
             statement_free(transaction->originals[i]);
         statement_free(transaction->statements[i]);
     }
-    text_release(&transaction->refusal);
+    text_release(&transaction->answer);
     free(transaction->statements);
     free(transaction->originals);
     account_free(transaction, sizeof *transaction);
@@ -27,6 +27,7 @@ void transaction_spoil(struct client *client) {
 }
 
 void transaction_end(struct client *client) {
+    split_abandon_exec(client);
     transaction_free(client->transaction);
     client->transaction = NULL;
     card_set(&client->card, CARD_QUEUED, -1);
@@ -231,6 +232,13 @@ enum progress transaction_queue(struct client *client, const struct statement *s
     }
     if (route.slot == MANY_SLOTS)
         return answer_unqueued(client, SPAN(CROSSSLOT_ERROR));
+    enum split_way way = splitter_is_needed(client->worker->splitter)
+                             ? split_way(client->worker->splitter, statement)
+                             : SPLIT_UNCONCERNED;
+    if (way == SPLIT_UNKNOWN)
+        return dispatch_later(client, OUTCOME_UNAVAILABLE);
+    if (way == SPLIT_FORBIDDEN)
+        return answer_unqueued(client, SPAN(FORBIDDEN_NAME_ERROR));
     bool is_refused = handling == HANDLE_MONITOR || handling == HANDLE_KEYCAP ||
                       handling == HANDLE_UNSUPPORTED ||
                       command_is(statement->command, "client|tracking");

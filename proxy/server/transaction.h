@@ -5,7 +5,7 @@
 #ifndef KEYCAP_SERVER_TRANSACTION_H
 #define KEYCAP_SERVER_TRANSACTION_H
 
-#include "handlers.h"
+#include "split.h"
 
 struct transaction {
     struct statement **statements; /* as they are sent */
@@ -16,7 +16,7 @@ struct transaction {
     size_t bytes;
     struct route route;
     struct span first_key;
-    struct text refusal; /* by a reply budget */
+    struct text answer; /* to EXEC, if a reply budget or an errand has given it */
     bool spoiled;
     bool spans_slots;
     bool needs_own_links;

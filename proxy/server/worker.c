@@ -109,6 +109,7 @@ static void *run(void *context) {
     for (struct client *client = worker->clients; client; client = client->next)
         client_close(client);
     bookkeeper_stop(worker->keeper);
+    splitter_stop(worker->splitter);
     router_hang_up(worker->router);
     assert(!worker->clients);
     loop_post(&worker->server->loop, &worker->stopped_mail);
@@ -117,6 +118,7 @@ static void *run(void *context) {
 
 void worker_set_policy(struct worker *worker, const struct config *config) {
     bookkeeper_adopt(worker->keeper, config);
+    splitter_set_policy(worker->splitter, &config->policy);
     worker->policy = &config->policy;
 }
 
@@ -129,6 +131,7 @@ bool worker_init(struct worker *worker, struct server *server) {
     worker->run_tickets = mem_zalloc(WIDEST_WINDOW * sizeof *worker->run_tickets);
     worker->router = router_new(&worker->loop, server->directory);
     worker->keeper = bookkeeper_new(server->budgets, worker->router);
+    worker->splitter = splitter_new(server->splits, worker->router, NULL);
     worker_set_policy(worker, server->config);
     worker->wait_timer = evtimer_new(worker->loop.base, wake_waiters, worker);
     worker->chores_timer = evtimer_new(worker->loop.base, do_chores, worker);
@@ -151,6 +154,7 @@ void worker_destroy(struct worker *worker) {
     bookkeeper_stop(worker->keeper);
     loop_finish_pass(&worker->loop);
     bookkeeper_free(worker->keeper);
+    splitter_free(worker->splitter);
     router_free(worker->router);
     block_release(worker->request_slab);
     free(worker->run_tickets);

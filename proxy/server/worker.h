@@ -6,6 +6,7 @@
 #include "keycap/log.h"
 #include "keycap/memory.h"
 #include "keycap/sampler.h"
+#include "keycap/split.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -25,6 +26,7 @@ struct server {
     struct loop loop;
     struct directory *directory;
     struct budgets *budgets;
+    struct splits *splits;
     struct watchlist *watchlist;
     struct worker *workers;
     size_t worker_count;
@@ -45,6 +47,7 @@ struct worker {
     struct server *server;
     struct router *router;
     struct bookkeeper *keeper;
+    struct splitter *splitter;
     const struct policy *policy;
     struct sampler sampler;        /* of requests, where a run is one */
     struct sampler member_sampler; /* of the commands in the runs and transactions picked */

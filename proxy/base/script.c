@@ -1,5 +1,7 @@
 /* Redis hashes a script's whole text on every EVAL, so each is sent as short as it can be. */
-#include "internal.h"
+#include "keycap/script.h"
+
+#include "keycap/memory.h"
 
 #include <ctype.h>
 
@@ -58,4 +60,21 @@ void script_write(struct text *out, const char *source, const struct definition 
             append_line(out, line, definitions, count);
         }
     }
+}
+
+struct span reply_out_of_script(struct span reply) {
+    /* Redis 6.2 puts the script's position before an error of its own. */
+    const char *own =
+        span_starts(reply, "-@user_script") ? memchr(reply.data + 1, '-', reply.len - 1) : NULL;
+    return own ? span_from(reply, (size_t)(own - reply.data)) : reply;
+}
+
+bool reply_is_denial_in_script(struct span reply) {
+    static const char *const signs[] = {"NOPERM", "The user executing the script", "ACL failure",
+                                        "Unknown Redis command", "Unknown command"};
+    for (size_t i = 0; span_starts(reply, "-") && i < COUNT_OF(signs); i++) {
+        if (memmem(reply.data, reply.len, signs[i], strlen(signs[i])))
+            return true;
+    }
+    return false;
 }

@@ -1,0 +1,154 @@
+-- Runs the steps that keycap has planned, in order and atomically. See docs/stored-format.md.
+--
+-- ARGV[1] is the plan, in JSON; ARGV[2] lists the pieces that keycap holds; the commands follow.
+-- Returns a result for each step that ran, and then notes on the keys. A result is a command's own
+-- reply, or a *signal*: an array that starts with a status.
+--
+-- The other Lua files are modules, made only when they are used, so a plain key costs little.
+-- luacheck: read globals module
+local call, try = redis.call, redis.pcall
+local plan = cjson.decode(ARGV[1])
+local SIZE = {string = "STRLEN", list = "LLEN", set = "SCARD", hash = "HLEN", zset = "ZCARD"}
+local run, loaded, opened, by_name = {plan = plan, SIZE = SIZE, spent = 0}, {}, {}, {}
+
+local function use(name)
+    loaded[name] = loaded[name] or module(name, run)
+    return loaded[name]
+end
+run.use = use
+
+local function failed(reply)
+    return type(reply) == "table" and reply.err
+end
+run.failed = failed
+
+function run.signal(name, ...)
+    error({{ok = name}, ...})
+end
+
+local function open(index)
+    local name = KEYS[index]
+    local key = by_name[name]
+    if not key then
+        key = {name = name, index = index, rule = plan.rules[plan.keys[2 * index - 1]],
+            tag = plan.keys[2 * index], payload = 0, was = call("TYPE", name).ok}
+        if key.was == "stream" then use("head").open(key) end
+        by_name[name], opened[#opened + 1] = key, key
+    end
+    return key
+end
+run.open = open
+
+-- Lua rounds integers from 2^53 on, so those go back as text.
+function run.exact(op, name, reply)
+    if op.counter and type(reply) == "number" and math.abs(reply) >= 2 ^ 53 then
+        return op.type == "hash" and call("HGET", name, ARGV[op.at + 2]) or call("GET", name)
+    end
+    return reply
+end
+
+-- A sample misses a few large elements, so it is checked as often as what is written warrants.
+function run.weigh(name, count, payload, limit)
+    local memory = call("MEMORY", "USAGE", name) or 0
+    local is_due = memory > limit or payload * 64 > limit * plan.chance
+    if is_due and limit > 0 and count > 1 and count <= 50000 then
+        return call("MEMORY", "USAGE", name, "SAMPLES", "0")
+    end
+    return memory
+end
+
+-- Returns the type and size of a plain key that is over its budget.
+function run.excess(key)
+    local kind = key.grown == true and call("TYPE", key.name).ok or key.grown
+    local size = SIZE[kind] and try(SIZE[kind], key.name)
+    if type(size) ~= "number" or size == 0 then return end
+    local elements, bytes = key.rule.elements, key.rule.bytes
+    if kind == "string" then return bytes and size > bytes and kind, size end
+    return (elements and size > elements or
+        bytes and run.weigh(key.name, size, key.payload, bytes) > bytes) and kind, size
+end
+
+local function perform(op, first_key)
+    local key, keys = open(first_key), nil
+    local is_plain = not key.split
+    if op.keys then
+        keys = {key}
+        for i = 2, op.keys do
+            keys[i] = open(first_key + i - 1)
+            is_plain = is_plain and not keys[i].split
+        end
+    end
+    local is_native = is_plain and op.native
+    if run.migrating and not (is_native or is_plain and op.step == "probe") then
+        run.signal("wait")
+    end
+    local result = op.writes and (plan.mixed or not is_native) and use("rights").writable(op, key)
+    if result then return result end
+    if op.grown and plan.checks then use("rights").demand_for_growth(op, keys or {key}) end
+    if is_native then
+        result = run.exact(op, key.name, try(unpack(ARGV, op.at, op.at + op.argc - 1)))
+    else
+        result = not op.direct and use("rights").vet(op, keys or {key}) or
+            use(op.use)[op.step](op, key, keys or {key})
+        if op.writes and loaded.head then loaded.head.settle(keys or {key}) end
+    end
+    if op.grown and not failed(result) then
+        for _, grown in ipairs(op.grown > 0 and {keys and keys[op.grown] or key} or keys) do
+            grown.grown, grown.payload = op.type or true, grown.payload + op.payload
+        end
+    end
+    return result or false
+end
+
+local function attempt(op, first_key)
+    local succeeded, result = pcall(perform, op, first_key)
+    if succeeded then return result end
+    if type(result) ~= "table" or result.err then
+        return {{ok = "failed"}, failed(result) or result}, "failed"
+    end
+    if result[1].ok == "missing" and use("head").evict(open(result[2])) then
+        return attempt(op, first_key)
+    end
+    return result, result[1].ok
+end
+
+-- While a slot migrates, a script cannot rely on a key that it did not declare, or has emptied.
+run.migrating = plan.cluster and use("rights").is_migrating()
+
+local results, at, order = {}, 3, plan.order
+for i = 1, #order, 2 do
+    local op, result, signal = plan.ops[order[i]], nil, nil
+    op.at, at = at, at + op.argc
+    if plan.judged and (i == 1 or not plan.atomic) then
+        result = use("totals").judge(plan.judged[(i + 1) / 2], op.at)
+        if result and plan.atomic then return {result, {}} end
+    end
+    if not result then result, signal = attempt(op, order[i + 1]) end
+    local is_early = signal == "wait" or not plan.atomic and (failed(result) or ""):find("^READONLY")
+    if is_early and i == 1 then
+        return signal and {err = plan.cluster} or result
+    elseif is_early then
+        break
+    end
+    results[#results + 1] = result
+    local must_stop = signal == "need" or signal == "thaw" or run.spent > plan.allowance
+    if run.migrating or must_stop and (not plan.atomic or op.step == "thawed") then break end
+end
+
+local notes = {}
+for _, key in ipairs(opened) do
+    if key.grown and key.rule and not key.split and not run.migrating then
+        local succeeded, kind, size = pcall(run.excess, key)
+        -- Clients that wait for a new key are served after this script, and only by a plain one.
+        local is_awaited = key.was == "none" and (kind == "list" or kind == "zset")
+        if succeeded and kind and key.rule.adopts and not is_awaited then
+            pcall(use("upkeep").adopt, key, kind, size)
+        end
+        if succeeded and kind and not key.split then
+            notes[#notes + 1] = {key.index, "over", kind, size}
+        end
+    end
+    if key.split or key.dropped then notes[#notes + 1] = use("head").close(key) end
+end
+results[#results + 1] = notes
+return results

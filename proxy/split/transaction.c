@@ -1,0 +1,192 @@
+/* A transaction cannot stop half way, so all that it may need comes first: staging, thawing, the
+ * totals, and a look at the keys of the commands that keycap does not plan.
+ *
+ * One that holds nothing else is then a single script. In any other, each planned statement is
+ * replaced by a call of the script. */
+#include "plan.h"
+
+static void refuse_all(struct errand *errand, const struct operation *cause) {
+    struct slice reply = slice_keep(cause->reply);
+    enum outcome outcome = cause->outcome;
+    for (struct operation *operation = errand->first; operation; operation = operation->next) {
+        operation_answer(operation, reply);
+        operation->outcome = outcome;
+    }
+    slice_release(&reply);
+    errand->is_refused = true;
+    errand->stage = STAGE_NONE;
+}
+
+static void add_check(struct errand *errand, struct text *thaws) {
+    struct operation *first = errand->first;
+    struct operation *check = errand->check = operation_new_upkeep(errand, 1, first->keys[0].name);
+    struct span ranges = text_slice(thaws).bytes;
+    step_is(&check->step, ranges.len > 0 ? "strings" : "keys", ranges.len > 0 ? "thawed" : "skip");
+    text_append(&check->step.settings, SPAN(",\"ranges\":["));
+    text_append(&check->step.settings, span_from(ranges, ranges.len > 0));
+    text_append(&check->step.settings, SPAN("]"));
+    check->next = first;
+    errand->first = check;
+}
+
+void errand_begin_transaction(struct errand *errand, struct statement *const *statements,
+                              size_t count) {
+    errand->is_transaction = true;
+    for (size_t i = 0; i < count; i++) {
+        errand->changes_db |= statements[i]->command->handling == HANDLE_SELECT;
+        errand->flushes_scripts |= command_is(statements[i]->command, "script|flush");
+    }
+}
+
+void errand_start_transaction(struct errand *errand, bool is_whole) {
+    struct text thaws = {0};
+    errand->is_whole = is_whole;
+    errand->stage = STAGE_PREPARING;
+    for (struct operation *operation = errand->first; operation; operation = operation->next) {
+        text_append(&thaws, text_slice(&operation->step.thaws).bytes);
+        errand->is_whole &= operation->probe == PROBE_NONE;
+        errand->needs_check |= operation->probe != PROBE_NONE || changes_matter(operation);
+    }
+    for (struct operation *operation = errand->first; operation && thaws.block;
+         operation = operation->next)
+        staging_forgo_compression(operation);
+    errand->needs_check |= thaws.block != NULL;
+    add_check(errand, &thaws);
+    text_release(&thaws);
+    errand_start(errand);
+}
+
+static void send_all(struct errand *errand, unsigned wire_flags) {
+    for (struct operation *operation = errand->first; operation; operation = operation->next) {
+        operation->next_in_call = operation->next;
+        operation->state = OPERATION_READY;
+    }
+    wave_send_call(errand->first, wire_flags);
+}
+
+/* The first operation that has made the transaction fail before it began, or NULL. */
+static struct operation *first_failure(const struct errand *errand, bool check_alone) {
+    for (struct operation *operation = errand->first; operation;
+         operation = check_alone ? NULL : operation->next) {
+        if (operation->state == OPERATION_DONE &&
+            (operation->outcome != OUTCOME_REPLY || reply_is_error(operation->reply.bytes)))
+            return operation;
+    }
+    return NULL;
+}
+
+void errand_start_together(struct errand *errand) {
+    const struct operation *failure = first_failure(errand, false);
+    if (failure)
+        refuse_all(errand, failure);
+    errand_start(errand);
+}
+
+/* Whether an earlier statement may leave a head under one of the operation's keys. */
+static bool follows_a_head(const struct operation *operation) {
+    for (const struct operation *earlier = operation->errand->first; earlier != operation;
+         earlier = earlier->next) {
+        if (!earlier->stagings && !(earlier->step.flags & STEP_MOVES_HEADS))
+            continue;
+        struct splitter *splitter = operation->errand->splitter;
+        bool has_head = earlier->stagings || earlier->step.type == TYPE_STRING ||
+                        key_is_hinted(splitter, operation_key(earlier, 0));
+        for (size_t i = 0; has_head && i < earlier->key_count * operation->key_count; i++) {
+            if (span_equals(operation_key(earlier, i % earlier->key_count),
+                            operation_key(operation, i / earlier->key_count)))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Returns false if the operation cannot run. */
+static bool settle_probe(struct operation *operation) {
+    if (!operation->meets_head && !follows_a_head(operation))
+        return true;
+    if (operation->probe == PROBE_REFUSES) {
+        operation_refuse_split(operation, operation_key(operation, 0),
+                               "is split, and a command of the transaction cannot run on it");
+        return false;
+    }
+    if (operation->probe == PROBE_PLANS) {
+        operation_plan(operation, SPLIT_PLANNED);
+        return operation->state != OPERATION_DONE;
+    }
+    operation->probe = PROBE_NONE;
+    operation->step = (struct step){"keys", "foreign", .flags = STEP_NEVER_NATIVE | STEP_DIRECT};
+    step_set(&operation->step, "protocol", errand_protocol(operation->errand));
+    return true;
+}
+
+static void commit(struct errand *errand) {
+    /* It names its keys as a script does, and no budget need look at it. */
+    static const struct command script_call = {
+        .name = "eval",
+        .flags = COMMAND_MAY_WRITE,
+        .keys = {{.index = 2, .counted = true, .first = 1, .step = 1}}};
+    unsigned flags = WIRE_IN_MULTI | WIRE_SOURCE;
+    for (struct operation *operation = errand->check->next; operation;
+         operation = operation->next) {
+        if (operation->probe != PROBE_NONE && !settle_probe(operation)) {
+            refuse_all(errand, operation);
+            return;
+        }
+    }
+    for (struct operation *operation = errand->check->next; operation;
+         operation = operation->next) {
+        struct text request = {0};
+        if (operation->probe != PROBE_NONE)
+            continue;
+        operation->next_in_call = NULL;
+        operation->state = OPERATION_READY;
+        wire_write(operation, flags, &request);
+        flags = errand->flushes_scripts ? flags : WIRE_IN_MULTI;
+        struct statement *stand_in = statement_parse(errand->splitter->router->topology.commands,
+                                                     text_slice(&request).bytes);
+        stand_in->command = &script_call;
+        errand->hooks->replace(errand->context, operation->tag, stand_in);
+        text_release(&request);
+    }
+    operation_answer(errand->check, slice_borrow(SPAN("")));
+    errand->stage = STAGE_NONE;
+    errand_hold(errand);
+    errand->hooks->commit(errand->context);
+}
+
+void errand_resume(struct errand *errand, struct slice (*reply_for)(void *tag)) {
+    errand->is_refused = !reply_for;
+    for (struct operation *operation = errand->check->next; operation;
+         operation = operation->next) {
+        struct slice reply = reply_for ? reply_for(operation->tag) : slice_borrow(SPAN(""));
+        if (!reply_for || operation->probe != PROBE_NONE || reply_is_error(reply.bytes))
+            operation_answer(operation, reply);
+        else
+            wave_take(operation, reply);
+    }
+    errand_release(errand);
+}
+
+void transaction_advance(struct errand *errand) {
+    struct operation *failure = first_failure(errand, errand->stage != STAGE_PREPARING);
+    if (failure) {
+        /* Whatever became of the script, it was the transaction. */
+
+        for (struct operation *other = failure; other; other = other->next)
+            failure = other->outcome == OUTCOME_IN_DOUBT && errand->is_whole ? other : failure;
+        refuse_all(errand, failure);
+    } else if (errand->stage == STAGE_PREPARING) {
+        for (struct operation *operation = errand->first; operation; operation = operation->next) {
+            if (operation_prepare(operation))
+                return;
+        }
+        errand->stage = STAGE_CHECKING;
+    } else if (errand->check->state != OPERATION_DONE &&
+               (errand->is_whole || errand->needs_check)) {
+        send_all(errand, errand->is_whole ? 0 : WIRE_CHECK_ONLY);
+    } else if (errand->is_whole) {
+        errand->stage = STAGE_NONE;
+    } else {
+        commit(errand);
+    }
+}
