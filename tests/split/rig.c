@@ -4,18 +4,23 @@ enum { SMALL_WRITE_BYTES = 256 };
 
 #define HEAD_ID "7000000000000000000-"
 
-/* ARGV: the limits on elements, on a string's length and on a collection's memory. A collection of
- * one element cannot be made smaller. */
+/* ARGV: the limits on elements, on a string's length and on a collection's memory, and a pattern.
+ * Pages and leases are not held to the budget, nor is a collection of one element. */
 static const char over_budget_script[] =
     "local counters = {list = \"LLEN\", set = \"SCARD\", hash = \"HLEN\", zset = \"ZCARD\"} "
     "local elements, length, memory = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]) "
-    "for _, key in ipairs(redis.call(\"KEYS\", \"k:*\")) do "
+    "local function is_bookkeeping(key, size) "
+    "  if size > 1024 or not key:find(\"" PIECE_MARK "\", 1, true) then return false end "
+    "  local is_page = size % 32 == 0 and redis.call(\"GETRANGE\", key, 0, 1) == \"\\0\\0\" "
+    "  return is_page or key:find(\"%x:0.?.?$\") "
+    "end "
+    "for _, key in ipairs(redis.call(\"KEYS\", ARGV[4])) do "
     "  local kind = redis.call(\"TYPE\", key).ok "
     "  if kind == \"string\" and length > 0 then "
     "    local size = redis.call(\"STRLEN\", key) "
-    "    local allowed = key:find(\"" PIECE_MARK
-    "\", 1, true) and math.max(length, 8192) or length "
-    "    if size > allowed then return {key, kind, size, \"bytes\"} end "
+    "    if size > length and not is_bookkeeping(key, size) then "
+    "      return {key, kind, size, \"bytes\"} "
+    "    end "
     "  elseif counters[kind] then "
     "    local count = redis.call(counters[kind], key) "
     "    if elements > 0 and count > elements then return {key, kind, count, \"elements\"} end "
@@ -28,6 +33,11 @@ static const char over_budget_script[] =
 
 bool split_control_run(void) {
     return getenv("KEYCAP_TEST_CONTROL") != NULL;
+}
+
+void skip_in_control_run(void) {
+    if (split_control_run())
+        cr_skip_test("plain Redis does not do this");
 }
 
 const char *split_rule_yaml(struct split_rule rule) {
@@ -111,12 +121,17 @@ void expect_split(const char *file, int line, const struct split_rig *rig, const
 }
 
 const char *split_over_budget(const struct split_rig *rig, int write_bytes) {
+    return split_over_budget_among(rig, "k:*", write_bytes);
+}
+
+const char *split_over_budget_among(const struct split_rig *rig, const char *pattern,
+                                    int write_bytes) {
     struct conn *primaries[PRIMARIES_ROOM];
     find_primaries(rig, primaries);
     for (struct conn **primary = primaries; *primary; primary++) {
         struct reply *found =
-            call(*primary, "EVAL '%s' 0 %d %d %d", over_budget_script, rig->rule.elements,
-                 rig->rule.bytes, rig->rule.bytes + rig->rule.bytes / 10 + write_bytes);
+            call(*primary, "EVAL '%s' 0 %d %d %d %s", over_budget_script, rig->rule.elements,
+                 rig->rule.bytes, rig->rule.bytes + rig->rule.bytes / 10 + write_bytes, pattern);
         REQUIRE(found->type != '-', "cannot measure the pieces: %s", found->text);
         if (!found->nil && !split_control_run())
             return text("over budget: %s", reply_show(found));

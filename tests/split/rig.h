@@ -31,6 +31,7 @@ struct split_rig {
 };
 
 bool split_control_run(void);
+void skip_in_control_run(void);
 /* The "rules:" line of a configuration. */
 const char *split_rule_yaml(struct split_rule rule);
 
@@ -63,6 +64,9 @@ long long split_stored_keys(const struct split_rig *rig);
 /* NULL, or a description of a piece or an ordinary key under the rule that is over budget. It sees
  * each server at one moment. A collection may pass `bytes` by 10% and by `write_bytes`. */
 const char *split_over_budget(const struct split_rig *rig, int write_bytes);
+/* The same for the stored keys that match a pattern. */
+const char *split_over_budget_among(const struct split_rig *rig, const char *pattern,
+                                    int write_bytes);
 #define EXPECT_WITHIN_BUDGET(rig) expect_within_budget(__FILE__, __LINE__, rig)
 
 /* No piece is stored, now. */

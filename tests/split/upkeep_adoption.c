@@ -1,0 +1,91 @@
+/* Keys that were already far over their budget when keycap first met them. */
+#include "split/faults_traffic.h"
+#include "split/tools_run.h"
+
+enum { HUGE_BALLAST = 400, TTL_SECONDS = 100000 };
+
+/* Measuring every piece is too much work to do as often as WAIT_UNTIL would. */
+static bool adoption_is_over(const struct split_rig *rig) {
+    sleep_ms(100);
+    return !split_over_budget(rig, 0);
+}
+
+static void use_until_adopted(struct traffic *traffic, struct split_rig *rig,
+                              const struct proxy *other) {
+    traffic_start(traffic, other, rig->proxy);
+    traffic_await(traffic);
+    traffic_stop(traffic);
+    WAIT_UNTIL(adoption_is_over(rig));
+    cr_assert_eq(traffic_failures(traffic), 0, "adoption caused client errors");
+    traffic_audit(traffic, rig->client);
+    traffic_expect_split(traffic, rig);
+}
+
+SCENARIO(split_upkeep, huge_keys_are_adopted_while_two_processes_use_them) {
+    struct split_rig rig = split_rig_on_server(server_start(""), TRAFFIC_RULE, LONG_TIMEOUT);
+    struct traffic *traffic = traffic_prepare(rig.redis->admin, "k:", HUGE_BALLAST);
+    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
+        EXPECT(rig.redis->admin, ":1", "EXPIRE %s %d", traffic_key(traffic, shape), TTL_SECONDS);
+    use_until_adopted(traffic, &rig, split_rig_add_proxy(&rig, LONG_TIMEOUT));
+    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++) {
+        long long ttl = call(rig.client, "TTL %s", traffic_key(traffic, shape))->integer;
+        cr_assert(ttl > TTL_SECONDS / 2 && ttl <= TTL_SECONDS, "the TTL became %lld", ttl);
+    }
+}
+
+/* Starts the adoption of every key through a slow keycap, and kills that before it is done. */
+static struct traffic *interrupt_adoptions(struct split_rig *rig) {
+    enum { STEP_DELAY_MS = 50 };
+    proxy_stop(rig->proxy);
+    struct traffic *traffic = traffic_prepare(rig->redis->admin, "k:", HUGE_BALLAST - 1);
+    struct relay *relay = relay_start(rig->redis->port);
+    struct proxy *slow =
+        proxy_start(relay_port(relay), text(LONG_TIMEOUT "%s", split_rule_yaml(rig->rule)));
+    struct conn *writers[SHAPE_PAGE];
+    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
+        writers[shape] = served_client(slow, "k:none");
+    relay_delay(relay, STEP_DELAY_MS);
+    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++) {
+        shape_queue_addition(writers[shape], shape, traffic_key(traffic, shape),
+                             (struct batch){BALLAST, HUGE_BALLAST - 1});
+        conn_flush(writers[shape]);
+    }
+    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
+        EXPECT_NEXT(writers[shape], ":*");
+    traffic_count_ballast(traffic, HUGE_BALLAST);
+    proxy_kill(slow);
+    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
+        EXPECT_SPLIT(rig, traffic_key(traffic, shape));
+    /* Nothing has written to the page, so it is over budget in any case. */
+    EXPECT_OK(rig->redis->admin, "RENAME k:page aside");
+    REQUIRE(split_over_budget(rig, 0) || split_control_run(), "adoption was over before the kill");
+    EXPECT_OK(rig->redis->admin, "RENAME aside k:page");
+    return traffic;
+}
+
+SCENARIO(split_upkeep, adoption_resumes_after_a_kill) {
+    struct split_rig rig = split_rig_on_server(server_start(""), TRAFFIC_RULE, LONG_TIMEOUT);
+    struct traffic *traffic = interrupt_adoptions(&rig);
+    split_tool_run(&rig, "gc");
+    proxy_restart(rig.proxy);
+    rig.client = conn_open(rig.proxy->port);
+    traffic_audit(traffic, rig.client);
+    use_until_adopted(traffic, &rig, rig.proxy);
+}
+
+SCENARIO(split_upkeep, a_half_adopted_key_is_deleted_with_all_its_pieces) {
+    struct split_rig rig = split_rig_start(TRAFFIC_RULE);
+    struct traffic *traffic = interrupt_adoptions(&rig);
+    proxy_restart(rig.proxy);
+    traffic_delete_keys(traffic, conn_open(rig.proxy->port));
+    EXPECT_NO_PIECES(&rig);
+    EXPECT_NOTHING_LEFT(&rig);
+}
+
+SCENARIO(split_upkeep, a_half_adopted_key_can_be_merged) {
+    struct split_rig rig = split_rig_start(TRAFFIC_RULE);
+    struct traffic *traffic = interrupt_adoptions(&rig);
+    split_tool_run(&rig, "merge --prefix k:");
+    traffic_audit(traffic, rig.redis->admin);
+    cr_assert_eq(split_stored_keys(&rig), SHAPES);
+}
