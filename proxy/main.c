@@ -38,6 +38,19 @@ static const struct subcommand commands[] = {
      "otherwise 5,000 elements or 1 MiB. With --yes it deletes them, without blocking Redis.",
      OPTIONS_OF_WALK | OPTION_BUDGET | OPTION_DELETION | OPTION_DRY_RUN | OPTION_FORMAT,
      NEEDS_SERVER | NEEDS_PREFIX, tool_purge},
+    {"split", "--prefix P [OPTIONS]", "split the keys that are already over their budget",
+     "Splits the keys under a prefix that are over their budget: their rule's with --config,\n"
+     "otherwise 5,000 elements or 1 MiB. Afterwards they can be used only through keycap.\n"
+     "It is safe while traffic runs, and to interrupt and run again.",
+     OPTIONS_OF_WALK | OPTION_BUDGET | OPTION_DRY_RUN, NEEDS_SERVER | NEEDS_PREFIX, tool_split},
+    {"merge", "--prefix P [OPTIONS]", "turn split keys back into ordinary ones",
+     "Turns the split keys under a prefix into ordinary ones, and then runs gc. Take the split\n"
+     "rule out first. It is safe while traffic runs, and to interrupt and run again.",
+     OPTIONS_OF_WALK | OPTION_DRY_RUN, NEEDS_SERVER | NEEDS_PREFIX, tool_merge},
+    {"gc", "[OPTIONS]", "remove pieces that belong to no key",
+     "Removes the pieces that belong to no split key, and never one that is in use or being\n"
+     "written. Where no piece is left, it removes the rest of keycap's bookkeeping too.",
+     OPTIONS_OF_WALK | OPTION_DRY_RUN, NEEDS_SERVER, tool_gc},
     {0},
 };
 

@@ -37,7 +37,9 @@ expect 1 stderr 'bad.yaml:2: unknown setting' check bad.yaml
 expect 1 stderr 'bad.yaml:2: unknown setting' --config=bad.yaml
 expect 1 stderr 'absent.yaml: cannot read' --config absent.yaml
 expect 1 stderr '--backend: the address' --backend 6379
-expect 1 stderr 'cannot reach the backend unix:absent.sock' scan --config good.yaml
+for command in scan purge split merge gc; do
+    expect 1 stderr 'cannot reach the backend unix:absent.sock' "$command" --config good.yaml --prefix a
+done
 KEYCAP_USERNAME=me expect 1 stderr 'set KEYCAP_PASSWORD too' scan --config good.yaml
 expect 1 stderr 'cannot open "absent.rdb"' rdb absent.rdb
 expect 1 stderr '--listen: the address' --backend unix:absent.sock --listen 7379
@@ -58,7 +60,9 @@ expect 2 stderr '--rate needs a whole number' scan --backend unix:absent.sock --
 expect 2 stderr '--format must be table, json or csv' scan --format xml
 expect 2 stderr '--yes does not go with scan' scan --backend unix:absent.sock --yes
 expect 2 stderr '--yes takes no value' purge --yes=no
-expect 2 stderr 'purge needs --prefix' purge --backend unix:absent.sock --yes
+for command in purge split merge; do
+    expect 2 stderr "$command needs --prefix" "$command" --backend unix:absent.sock
+done
 expect 2 stderr '--prefix is given twice' purge --prefix a --prefix b
 expect 2 stderr 'contradict' purge --config good.yaml --prefix a --yes --dry-run
 expect 2 stderr '--max-bytes needs a size' purge --max-bytes big

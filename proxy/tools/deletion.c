@@ -28,12 +28,6 @@ static struct span sole_reply(struct session *session, struct batch *batch) {
     return good ? batch_reply(batch, 0) : SPAN("");
 }
 
-static bool begin_step(struct session *session) {
-    session_pace(session, 1);
-    session->progress.steps++;
-    return session_goes_on(session);
-}
-
 static void remove_members(struct session *session, const struct measured_key *key,
                            struct span page) {
     struct span items;
@@ -60,7 +54,7 @@ static void empty_by_scan(struct session *session, const struct measured_key *ke
     struct span command = key->type == TYPE_HASH ? SPAN("HSCAN") : SPAN("SSCAN");
     struct batch page = {0};
     struct span cursor = SPAN("0");
-    for (bool more = true; more && begin_step(session);) {
+    for (bool more = true; more && session_begin_step(session);) {
         struct batch previous = page;
         struct span parts;
         page = (struct batch){0};
@@ -77,7 +71,7 @@ static void empty_by_scan(struct session *session, const struct measured_key *ke
 
 static void empty_by_range(struct session *session, const struct measured_key *key, int64_t step) {
     struct span name = key->name;
-    for (int64_t left = key->length; left > 0 && begin_step(session); left -= step) {
+    for (int64_t left = key->length; left > 0 && session_begin_step(session); left -= step) {
         struct batch batch = {0};
         if (key->type == TYPE_LIST)
             SESSION_SEND(session, &batch, writing_key(name), SPAN("LTRIM"), name, DIGITS(step),

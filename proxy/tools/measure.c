@@ -1,6 +1,7 @@
 #include "tools/measure.h"
 
 #include "keycap/memory.h"
+#include "tools/report_parts.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -171,14 +172,12 @@ static int64_t ask_head(struct session *session, struct batch *batch,
 }
 
 static bool hear_head(struct measured_key *key, struct span reply) {
-    static const char *const names[] = {
-        [TYPE_STRING] = "string", [TYPE_LIST] = "list", [TYPE_SET] = "set",
-        [TYPE_HASH] = "hash",     [TYPE_ZSET] = "zset", [TYPE_OTHER] = "unknown"};
     key->is_split = head_read_reply(key->name, reply, &key->head);
     if (key->is_split) {
         key->type = key->head.type;
         key->length = key->type == TYPE_OTHER ? REPORT_UNKNOWN : key->head.size;
-        keep_word(key->type_name, span_of(names[key->type]));
+        keep_word(key->type_name,
+                  key->type == TYPE_OTHER ? SPAN("unknown") : span_of(type_name(key->type)));
     }
     return true;
 }
@@ -221,6 +220,32 @@ static bool hear_expiry(struct measured_key *key, struct span reply) {
 void measure_details(struct session *session, struct measured_list *list) {
     ask_each(session, list, (struct question){ask_encoding, hear_encoding, NULL});
     ask_each(session, list, (struct question){ask_expiry, hear_expiry, NULL});
+}
+
+static bool passes(int64_t size, int64_t limit) {
+    return limit > 0 && size > limit;
+}
+
+bool measured_is_over(const struct measured_key *key, struct size_limits limits) {
+    if (key->type == TYPE_STRING)
+        return passes(key->length, limits.bytes);
+    return passes(key->length, limits.elements) || passes(key->memory, limits.bytes);
+}
+
+void measured_print(struct session *session, const struct measured_key *key, bool is_first) {
+    const char *unit = key->type == TYPE_STRING ? "value bytes" : "elements";
+    char *name = name_as_text(key->name);
+    progress_erase(&session->progress);
+    if (is_first)
+        printf("%3s  %-9s %12s %13s %-11s  %s\n", "DB", "TYPE", "REDIS MEMORY", "LENGTH", "",
+               "KEY");
+    printf("%3d  %-9s %12s %13s %-11s  %s\n", session_database(session), key->type_name,
+           key->memory > 0 ? figure_bytes(key->memory).text : "-",
+           key->length < 0 ? "-" : figure_count(key->length).text, key->length < 0 ? "" : unit,
+           name);
+    free(name);
+    if (fflush(stdout) != 0)
+        session_fail(session, "cannot write to standard output");
 }
 
 struct report_key measured_for_report(const struct session *session,

@@ -45,6 +45,15 @@ void measure_details(struct session *session, struct measured_list *list);
 void measure_memory_closely(struct session *session, struct measured_list *list,
                             bool (*matters)(const struct session *, const struct measured_key *));
 
+/* A limit that is not set is 0. */
+struct size_limits {
+    int64_t elements;
+    int64_t bytes;
+};
+
+bool measured_is_over(const struct measured_key *key, struct size_limits limits);
+/* One row of a table on standard output, at once: it is the record of what a tool has done. */
+void measured_print(struct session *session, const struct measured_key *key, bool is_first);
 /* It borrows from `key`. */
 struct report_key measured_for_report(const struct session *session,
                                       const struct measured_key *key);

@@ -21,45 +21,31 @@ struct purge {
     int64_t without_budget;
 };
 
-/* A limit that is not set is 0. */
-struct purge_limits {
-    int64_t elements;
-    int64_t bytes;
-};
-
-static struct purge_limits limits_of(const struct session *session,
-                                     const struct measured_key *key) {
+static struct size_limits limits_of(const struct session *session, const struct measured_key *key) {
     const struct tool_options *options = session->options;
     const struct rule *rule = policy_match(&session->config.policy, key->name.data, key->name.len);
     bool has_later_format = key->is_split && key->type == TYPE_OTHER;
     if (has_later_format || (rule && rule->action == ACTION_EXEMPT))
-        return (struct purge_limits){0};
+        return (struct size_limits){0};
     if (options->max_elements || options->max_bytes)
-        return (struct purge_limits){options->max_elements, options->max_bytes};
+        return (struct size_limits){options->max_elements, options->max_bytes};
     if (!rule)
-        return (struct purge_limits){0};
+        return (struct size_limits){0};
     /* Under a split rule a big key is wanted, whether or not it has been split yet. */
     bool may_be_split = rule->action == ACTION_SPLIT && key->type < TYPE_STREAM;
     if (options->config && (key->is_split || may_be_split))
-        return (struct purge_limits){rule->max_total_elements, rule->max_total_bytes};
-    return (struct purge_limits){rule->max_elements, rule->max_bytes};
-}
-
-static bool passes(int64_t size, int64_t limit) {
-    return limit > 0 && size > limit;
+        return (struct size_limits){rule->max_total_elements, rule->max_total_bytes};
+    return (struct size_limits){rule->max_elements, rule->max_bytes};
 }
 
 static bool is_over(const struct session *session, const struct measured_key *key) {
-    struct purge_limits limits = limits_of(session, key);
-    if (key->type == TYPE_STRING)
-        return passes(key->length, limits.bytes);
-    return passes(key->length, limits.elements) || passes(key->memory, limits.bytes);
+    return measured_is_over(key, limits_of(session, key));
 }
 
 static bool hangs_on_an_estimate(const struct session *session, const struct measured_key *key) {
-    struct purge_limits limits = limits_of(session, key);
+    struct size_limits limits = limits_of(session, key);
     return key->type != TYPE_STRING && key->length > EXACT_MEMORY_UP_TO && limits.bytes > 0 &&
-           !passes(key->length, limits.elements);
+           (limits.elements == 0 || key->length <= limits.elements);
 }
 
 static bool is_still_over(struct session *session, struct measured_key *key) {
@@ -77,18 +63,9 @@ static void list_key(struct purge *purge, const struct measured_key *key) {
     if (purge->report) {
         report_count(purge->report, key->name, key->memory);
         report_offer(purge->report, &row);
-        return;
+    } else {
+        measured_print(purge->session, key, purge->keys == 1);
     }
-    const char *unit = key->type == TYPE_STRING ? "value bytes" : "elements";
-    char *name = name_as_text(key->name);
-    progress_erase(&purge->session->progress);
-    if (purge->keys == 1)
-        printf("%3s  %-9s %12s %13s %-11s  %s\n", "DB", "Type", "Redis memory", "Length", "",
-               "Key");
-    printf("%3d  %-9s %12s %13s %-11s  %s\n", (int)row.database, key->type_name,
-           figure_bytes(key->memory).text, key->length < 0 ? "" : figure_count(key->length).text,
-           key->length < 0 ? "" : unit, name);
-    free(name);
 }
 
 /* A key that has been begun is finished even after an interruption, so none is left in part. */
@@ -110,7 +87,7 @@ static void judge(void *context, struct measured_list *list) {
     struct purge *purge = context;
     struct session *session = purge->session;
     for (struct measured_key *key = list->keys; key < list->keys + list->count; key++) {
-        struct purge_limits limits = limits_of(session, key);
+        struct size_limits limits = limits_of(session, key);
         purge->without_budget += !key->dropped && limits.elements == 0 && limits.bytes == 0;
         key->dropped |= !is_over(session, key);
     }
@@ -124,9 +101,6 @@ static void judge(void *context, struct measured_list *list) {
         if (!session->options->yes || delete_key(purge, key))
             list_key(purge, key);
     }
-    /* The record of what is gone should survive whatever happens next. */
-    if (fflush(stdout) != 0)
-        session_fail(session, "cannot write to standard output");
 }
 
 static void find_keys(struct visitor *visitor, const struct span *names, size_t count) {
@@ -184,8 +158,8 @@ int tool_purge(const struct config *config, const struct tool_options *options) 
         return EXIT_FAILURE;
     struct report_options layout = tool_report_options(options, session->name.text);
     layout.top = INT32_MAX;
-    struct purge purge = {.finder = {"measuring", find_keys, judge_split_keys},
-                          .sweeper = {"removing pieces", sweep_pieces, NULL},
+    struct purge purge = {.finder = {"measuring", find_keys, judge_split_keys, NULL},
+                          .sweeper = {"removing pieces", sweep_pieces, NULL, NULL},
                           .session = session,
                           .report = options->format == REPORT_TABLE ? NULL : report_new(&layout)};
     bool finished = walk_keys(session, &purge.finder);

@@ -55,7 +55,7 @@ int tool_scan(const struct config *config, const struct tool_options *options) {
     struct report_options layout = tool_report_options(options, session->name.text);
     struct address_text primary = session_primary(session);
     layout.backend = primary.text;
-    struct scan scan = {.visitor = {"scanning", visit, leave_database},
+    struct scan scan = {.visitor = {"scanning", visit, leave_database, NULL},
                         .session = session,
                         .report = report_new(&layout)};
     walk_keys(session, &scan.visitor);

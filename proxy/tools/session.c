@@ -92,6 +92,12 @@ void session_pace(struct session *session, int64_t steps) {
     session->next_step_at += 1000.0 * (double)steps / (double)session->options->rate;
 }
 
+bool session_begin_step(struct session *session) {
+    session_pace(session, 1);
+    session->progress.steps++;
+    return session_goes_on(session);
+}
+
 static void on_batch(struct batch *batch) {
     session_wake(CONTAINER_OF(batch->parts[0]->call.caller, struct session, caller));
 }

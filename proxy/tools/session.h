@@ -59,6 +59,9 @@ void session_wake(struct session *session);
 void session_sleep(struct session *session, int64_t ms);
 /* Waits until --rate allows more work, and then books so many steps. */
 void session_pace(struct session *session, int64_t steps);
+/* The same for one step of work on a key, which the progress bar counts. Returns session_goes_on().
+ */
+bool session_begin_step(struct session *session);
 
 /* Adds a command to a batch, which starts zeroed. `shape` is as for batch_send(). */
 void session_send(struct session *session, struct batch *batch, struct call shape, size_t argc,

@@ -123,7 +123,7 @@ static void visit_pages(struct walk *walk, const struct batch *pages, struct bat
     }
     /* Redis also spends time on the keys that do not match. */
     int64_t passed = (int64_t)walk->name_count;
-    if (session->options->prefix)
+    if (!span_equals(text_slice(&walk->pattern).bytes, SPAN("*")))
         passed = max_i64(passed, (int64_t)next->count * walk->page_keys);
     session_pace(session, passed);
     session->progress.done += passed;
@@ -157,9 +157,13 @@ bool walk_keys(struct session *session, struct visitor *visitor) {
     if (session->options->rate > 0)
         walk.page_keys = min_i64(max_i64(share, 1), PAGE_KEYS);
     memcpy(walk.primaries, topology->primaries, sizeof walk.primaries);
-    write_pattern(&walk.pattern, session->options->prefix);
+    if (visitor->pattern)
+        text_append(&walk.pattern, span_of(visitor->pattern));
+    else
+        write_pattern(&walk.pattern, session->options->prefix);
 
-    find_databases(&walk);
+    if (session_goes_on(session))
+        find_databases(&walk);
     progress_start(&session->progress, visitor->activity, walk.total, session->loop.now);
     for (size_t i = 0; i < walk.database_count && session_goes_on(session); i++)
         walk_database(&walk, walk.databases[i]);

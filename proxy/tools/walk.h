@@ -11,6 +11,7 @@ struct visitor {
     void (*visit)(struct visitor *visitor, const struct span *names, size_t count);
     /* After a database's last names, also if the walk was cut short. May be NULL. */
     void (*leave_database)(struct visitor *visitor);
+    const char *pattern; /* for SCAN, instead of --prefix; or NULL */
 };
 
 /* Returns session_goes_on(). */
