@@ -151,3 +151,30 @@ SCENARIO(rdb, a_heads_deleted_entries_are_passed) {
            "\"\\x040123456789abcdef\\x00\\x00\\x00\\x00\\x00\\x13000000\"");
     cr_assert(json_number(reported_key(report_on_save(redis), "cart:{7}"), "elements") == 19);
 }
+
+SCENARIO(rdb, keys_that_keycap_split_are_reported_as_scan_reports_them) {
+    struct server *redis = server_start("");
+    const char *rules = "rules: [{prefix: '', max_elements: 20, max_bytes: 8KiB, action: split}]";
+    struct conn *client = conn_open(proxy_start(redis->port, rules)->port);
+    EXPECT_OK(client, "SET string %s", filler('x', 50000));
+    for (int i = 0; i < 150; i++) {
+        EXPECT(client, ":*", "RPUSH list %d", i);
+        EXPECT(client, ":1", "SADD set m%d", i);
+        EXPECT(client, ":1", "HSET hash f%d v", i);
+        EXPECT(client, ":1", "ZADD zset %d m%d", i, i);
+    }
+    json_t *report = report_on_save(redis);
+    json_t *live = TOOL_JSON("scan", backend_option(redis->port));
+    cr_assert_str_eq(reported_names(report), "hash list set string zset");
+    for (size_t i = 0; i < json_array_size(json_object_get(report, "keys")); i++) {
+        json_t *row = json_array_get(json_object_get(report, "keys"), i);
+        const char *name = json_text(row, "key");
+        long long memory = json_number(reported_key(live, name), "memory_bytes");
+        cr_assert_str_eq(json_text(row, "type"), name);
+        cr_assert_str_eq(json_text(row, "encoding"), "split");
+        cr_assert(strcmp(name, "string") ? json_number(row, "elements") == 150
+                                         : json_number(row, "value_bytes") == 50000);
+        REQUIRE(llabs(json_number(row, "memory_bytes") - memory) * 10 <= memory,
+                "%s takes %lld bytes, not %lld", name, memory, json_number(row, "memory_bytes"));
+    }
+}
