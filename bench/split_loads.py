@@ -92,6 +92,7 @@ class RoundTrips:
             return int(info(target.backend.ports[0], "stats")["total_reads_processed"])
 
         self.key.prepare(target)
+        requests = max(requests, 2000)  # so that the measuring's own reads do not count
         before = reads()
         sample = OnBigKey(self.key, self.command, clients=1, pipeline=1)(target, requests)
         return sample | {Figure.ROUND_TRIPS: (reads() - before) / requests}
