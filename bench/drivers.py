@@ -24,7 +24,8 @@ def redis_benchmark(target: Target, requests: int, arguments: Sequence[object]) 
                                 text=True, timeout=300, check=False)
     if result.returncode != 0:
         raise BenchError(f"redis-benchmark failed: {result.stderr.strip()}")
-    row = next(csv.DictReader(result.stdout.splitlines()))
+    lines = [line for line in result.stdout.splitlines() if line.startswith('"')]
+    row = next(csv.DictReader(lines))
     return sample | {Figure.THROUGHPUT: float(row["rps"]), Figure.P99: float(row["p99_latency_ms"])}
 
 
@@ -38,8 +39,11 @@ class Exchange:
 
     @staticmethod
     def of(request: bytes, lines: Sequence[bytes], times: int = 1) -> "Exchange":
-        pattern = b"(?:%b\r\n){%d}" % (b"\r\n".join(lines), times)
-        return Exchange(request * times, re.compile(pattern), len(lines) * times)
+        return Exchange(request * times, *Exchange.replies(lines, times))
+
+    @staticmethod
+    def replies(lines: Sequence[bytes], times: int) -> tuple[re.Pattern[bytes], int]:
+        return re.compile(b"(?:%b\r\n){%d}" % (b"\r\n".join(lines), times)), len(lines) * times
 
     def expect(self, connection: socket.socket) -> None:
         reply = b""

@@ -1,7 +1,7 @@
 """The shape of a suite: cases, the rows that each compares, and the ratios drawn from them."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,9 +52,10 @@ class Lineup:
     binary: Path
     extras: dict[str, Extra]
     scale: float
+    rule: str = ROOMY_RULE
 
-    def keycap(self, rule: str = ROOMY_RULE, copies: int = 1) -> Keycap:
-        return Keycap(self.binary, (rule,), copies)
+    def keycap(self, rule: str = "", copies: int = 1) -> Keycap:
+        return Keycap(self.binary, (rule or self.rule,), copies)
 
     def proxies(self, twemproxy_buffer: int) -> dict[str, Proxy]:
         """twemproxy cannot follow a cluster, and an extra proxy is given one server."""
@@ -85,3 +86,23 @@ def quotient(figure: Figure, over: str, under: str) -> Callable[[Medians], float
 
 def best_peer(medians: Medians, figure: Figure) -> float:
     return sorted(medians[name][figure] for name in PEERS if name in medians)[0]
+
+
+def against_peers(name: str, lineup: Lineup, load: Load, requests: int, goal: float | None = None,
+                  only: Collection[str] = (), twemproxy_buffer: int = 512) -> Case:
+    """`only` names the proxies that can serve the load, when some cannot."""
+    rows = [Row(label, proxy, load, requests)
+            for label, proxy in lineup.proxies(twemproxy_buffer).items()
+            if label in only or not only]
+
+    def lead_of(label: str, at_least: float | None) -> Ratio:
+        return Ratio(f"best peer's CPU ÷ {label}'s", lambda medians: (
+            best_peer(medians, Figure.PROXY_CPU) / medians[label][Figure.PROXY_CPU]), at_least)
+
+    return Case(name, rows, [lead_of("keycap", goal),
+                             *(lead_of(extra, None) for extra in lineup.extras)])
+
+
+def cpu_ratio(over: str, under: str, at_most: float | None = None) -> Ratio:
+    return Ratio(f"keycap's CPU, {over} ÷ {under}", quotient(Figure.PROXY_CPU, over, under),
+                 at_most=at_most)

@@ -39,9 +39,9 @@ def wait_until(what: str, is_ready: Callable[[], bool]) -> None:
 
 
 class Process:
-    """A server pinned to one core, with its output kept in `log`."""
+    """A server pinned to one core or a list of them, with its output kept in `log`."""
 
-    def __init__(self, command: Sequence[object], core: int, log: Path) -> None:
+    def __init__(self, command: Sequence[object], core: int | str, log: Path) -> None:
         self._log = log
         with log.open("wb") as output:
             self._child = subprocess.Popen(

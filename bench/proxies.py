@@ -8,13 +8,14 @@ from pathlib import Path
 from textwrap import dedent
 
 from backend import CLUSTER, Backend
-from processes import HOST, PROXY_CORE, Process, free_port, wait_until
+from processes import HOST, LOAD_CORE, PROXY_CORE, Process, free_port, wait_until
 from wire import call
 
 
 class Proxy(ABC):
     copies = 1
     tls = False
+    has_all_cores = False
 
     @abstractmethod
     def command(self, port: int, backend: Backend, config: Path) -> list[object]:
@@ -31,11 +32,13 @@ class Keycap(Proxy):
     tls: bool = False
     backend_tls: bool = False
     admin_port: int = 0
+    threads: int = 1
+    has_all_cores: bool = False
 
     def command(self, port: int, backend: Backend, config: Path) -> list[object]:
         seed = backend.tls_port if self.backend_tls else backend.ports[0]
-        lines = [f"listen: {HOST}:{port}", "threads: 1", "limits: {clients: 11000}",
-                 "backend:", f'  nodes: ["{HOST}:{seed}"]']
+        lines = [f"listen: {HOST}:{port}", f"threads: {self.threads}",
+                 "limits: {clients: 11000}", "backend:", f'  nodes: ["{HOST}:{seed}"]']
         if self.backend_tls:
             lines.append(f'  tls: {{ca: "{backend.certificate}"}}')
         if self.tls:
@@ -134,10 +137,11 @@ class Stage:
         ports = [free_port() for _ in range(proxy.copies)]
         target = Target(self._backend, proxy, ports[0])
         self._running.append(target)
+        cores = f"{LOAD_CORE},{PROXY_CORE}" if proxy.has_all_cores else PROXY_CORE
         for port in ports:
             config = self._backend.folder / f"{type(proxy).__name__.lower()}-{port}.conf"
             command = proxy.command(port, self._backend, config)
-            target.processes.append(Process(command, PROXY_CORE, config.with_suffix(".log")))
+            target.processes.append(Process(command, cores, config.with_suffix(".log")))
         for port, process in zip(ports, target.processes):
             self._await_writes(proxy, port, process)
         return target

@@ -49,7 +49,7 @@ def _parse_options() -> argparse.Namespace:
         help="only the loads whose whole name matches")
     add("--row", default=".*", type=_pattern, metavar="REGEX",
         help="only the rows whose whole name matches")
-    add("--topology", choices=(SINGLE, CLUSTER), help="default: both for core, else single")
+    add("--topology", choices=(SINGLE, CLUSTER), help="default: both for some suites, else single")
     add("--rounds", default=3, type=int, help="samples behind each median (default: 3)")
     add("--scale", default=1.0, type=float,
         help="multiplies the requests in a sample, and the data of tools and split")

@@ -1,15 +1,15 @@
 """Every benchmark, with the goal that keycap sets itself in it."""
 
-from collections.abc import Collection
 from collections.abc import Callable
 from dataclasses import replace
 
 import loads
+import suite_wide
 from backend import CLUSTER, SINGLE
-from loads import EVALSHA, GET, GROWING_WRITES, SET, Commands, Load, Refused, Stall
+from loads import EVALSHA, GET, GROWING_WRITES, SET, Commands, Refused, Stall
 from meter import Figure
-from plan import (ROOMY_RULE, TIGHT_RULE, Case, Lineup, Medians, Ratio, Row, Suite, best_peer,
-                  quotient)
+from plan import (ROOMY_RULE, TIGHT_RULE, Case, Lineup, Medians, Ratio, Row, Suite, against_peers,
+                  best_peer, cpu_ratio, quotient)
 from processes import free_port
 from proxies import Keycap
 from suite_split import split
@@ -21,32 +21,12 @@ REQUESTS = {1: 40_000, 16: 300_000, 128: 500_000}
 READ_AND_WRITE = {"get": GET, "set": SET}
 
 
-def _against_peers(name: str, lineup: Lineup, load: Load, requests: int,
-                   goal: float | None = None, only: Collection[str] = ()) -> Case:
-    """`only` names the proxies that can serve the load, when some cannot."""
-    shallow_pipeline = isinstance(load, Commands) and load.pipeline == 16
-    proxies = lineup.proxies(twemproxy_buffer=2048 if shallow_pipeline else 512)
-    rows = [Row(label, proxy, load, requests) for label, proxy in proxies.items()
-            if label in only or not only]
-
-    def lead_of(label: str, at_least: float | None) -> Ratio:
-        return Ratio(f"best peer's CPU ÷ {label}'s", lambda medians: (
-            best_peer(medians, Figure.PROXY_CPU) / medians[label][Figure.PROXY_CPU]), at_least)
-
-    return Case(name, rows, [lead_of("keycap", goal if lineup.topology == SINGLE else None),
-                             *(lead_of(extra, None) for extra in lineup.extras)])
-
-
-def _cpu_ratio(over: str, under: str, at_most: float | None = None) -> Ratio:
-    return Ratio(f"keycap's CPU, {over} ÷ {under}", quotient(Figure.PROXY_CPU, over, under),
-                 at_most=at_most)
-
-
 def core(lineup: Lineup) -> list[Case]:
     plans = [(name, command, depth, goal) for depth, goal in ((128, 2.0), (16, 1.15), (1, 1.0))
              for name, command in READ_AND_WRITE.items()]
-    return [_against_peers(f"{name}-p{depth}", lineup, Commands(command, depth), REQUESTS[depth],
-                           goal)
+    return [against_peers(f"{name}-p{depth}", lineup, Commands(command, depth), REQUESTS[depth],
+                          goal if lineup.topology == SINGLE else 1.0,
+                          twemproxy_buffer=2048 if depth == 16 else 512)
             for name, command, depth, goal in [*plans, ("rpush", RPUSH, 128, 1.5)]]
 
 
@@ -54,15 +34,16 @@ def features(lineup: Lineup) -> list[Case]:
     pubsub = ["keycap", "predixy"]
     multi = pubsub if lineup.topology == SINGLE else ["keycap"]
     return [
-        _against_peers("multi-set-get", lineup, loads.SET_AND_GET, 15_000, only=multi),
-        _against_peers("multi-lpush-ltrim", lineup, loads.PUSH_AND_TRIM, 15_000, only=multi),
-        _against_peers("evalsha-p16", lineup, Commands(EVALSHA, 16), 120_000),
-        _against_peers("fanout-p1", lineup, loads.FanOut(1), 25_000, only=pubsub),
-        _against_peers("fanout-p16", lineup, loads.FanOut(16), 300_000, only=pubsub),
+        against_peers("multi-set-get", lineup, loads.SET_AND_GET, 15_000, only=multi),
+        against_peers("multi-lpush-ltrim", lineup, loads.PUSH_AND_TRIM, 15_000, only=multi),
+        against_peers("evalsha-p16", lineup, Commands(EVALSHA, 16), 120_000,
+                      twemproxy_buffer=2048),
+        against_peers("fanout-p1", lineup, loads.FanOut(1), 25_000, only=pubsub),
+        against_peers("fanout-p16", lineup, loads.FanOut(16), 300_000, only=pubsub),
         *(Case(f"resp3-get-p{depth}",
                [Row(name, lineup.keycap(), Commands(GET, depth, resp3=resp3), REQUESTS[depth])
                 for name, resp3 in (("RESP2", False), ("RESP3", True))],
-               [_cpu_ratio("RESP3", "RESP2")]) for depth in (1, 128)),
+               [cpu_ratio("RESP3", "RESP2")]) for depth in (1, 128)),
     ]
 
 
@@ -73,7 +54,7 @@ def tls(lineup: Lineup) -> list[Case]:
     return [Case(f"get-p{depth}",
                  [Row(name, proxy, Commands(GET, depth), REQUESTS[depth])
                   for name, proxy in {"plain": plain, **secured}.items()],
-                 [_cpu_ratio(name, "plain") for name in secured]) for depth in (1, 128)]
+                 [cpu_ratio(name, "plain") for name in secured]) for depth in (1, 128)]
 
 
 def _surcharge(row: str, baseline: str) -> Callable[[Medians], float]:
@@ -98,7 +79,7 @@ def _budget_case(lineup: Lineup, kind: str) -> Case:
         Row("refused", lineup.keycap(TIGHT_RULE), Refused(kind, 5000), 80_000),
     ]
     return Case(kind, rows, [
-        _cpu_ratio("on credit", "no rule", at_most=1.25),
+        cpu_ratio("on credit", "no rule", at_most=1.25),
         Ratio("Redis's CPU, on credit ÷ no rule",
               quotient(Figure.REDIS_CPU, "on credit", "no rule"), at_most=1.05),
         Ratio("Redis's extra CPU a write on a million keys, in plain RPUSHes",
@@ -120,7 +101,7 @@ def rules(lineup: Lineup) -> list[Case]:
     return [Case(f"{name}-p128",
                  [Row(label, proxy, Commands(command, 128, keys=count), REQUESTS[128])
                   for label, proxy in proxies.items()],
-                 [_cpu_ratio("10,000 rules", "one rule", at_most=1.1)])
+                 [cpu_ratio("10,000 rules", "one rule", at_most=1.1)])
             for name, command in {**READ_AND_WRITE, "rpush": RPUSH}.items()]
 
 
@@ -140,7 +121,7 @@ def stall(lineup: Lineup) -> list[Case]:
 
 
 def clients(lineup: Lineup) -> list[Case]:
-    case = _against_peers("get-10000-clients", lineup, loads.crowd, 40_000)
+    case = against_peers("get-10000-clients", lineup, loads.crowd, 40_000)
     idle = Ratio("keycap's KiB an idle client",
                  lambda medians: medians["keycap"][Figure.CLIENT_BYTES] / 1024, at_most=1)
     return [replace(case, ratios=[*case.ratios, idle], fresh=True)]
@@ -176,7 +157,7 @@ def _dashboard_case(lineup: Lineup, name: str, load: Commands) -> Case:
                 [Row("no admin address", lineup.keycap(), load, requests),
                  Row("closed", with_admin, load, requests),
                  Row("open", with_admin, loads.Watched(load, port), requests)],
-                [_cpu_ratio("open", other, at_most=1.05)
+                [cpu_ratio("open", other, at_most=1.05)
                  for other in ("closed", "no admin address")])
 
 
@@ -189,6 +170,13 @@ BOTH = (SINGLE, CLUSTER)
 SUITES = {
     "core": Suite("GET, SET and RPUSH under a rule", core, BOTH, usual=BOTH),
     "features": Suite("Transactions, scripts, pub/sub and RESP3", features, BOTH),
+    "types": Suite("Each type's reads and writes", suite_wide.types, BOTH),
+    "values": Suite("Values from 8 bytes to 64 MiB", suite_wide.values, BOTH),
+    "pipelines": Suite("Pipelines from 1 to 1,000", suite_wide.pipelines, BOTH, usual=BOTH),
+    "replies": Suite("Replies of 100 to 100,000 elements", suite_wide.replies, BOTH),
+    "multikey": Suite("MGET, MSET and DEL of many keys", suite_wide.multikey, BOTH, usual=BOTH),
+    "visits": Suite("Clients that connect for one request", suite_wide.visits, BOTH, usual=BOTH),
+    "threads": Suite("Two threads against one", suite_wide.threads, BOTH),
     "tls": Suite("TLS", tls, tls=True),
     "budgets": Suite("The cost of a budget, by type, at pipeline 128", budgets),
     "rules": Suite("Ten thousand rules against one", rules, BOTH),
