@@ -1,5 +1,6 @@
 /* Split keys on a server that has reached maxmemory. */
 #include "split/faults_traffic.h"
+#include "split/kinds.h"
 #include "split/tools_run.h"
 
 static void set_maxmemory(struct server *redis, long long bytes) {
@@ -114,6 +115,32 @@ static void check_keys_are_whole_or_gone(const char *policy) {
 
 SCENARIO(split_faults, lfu_eviction_takes_keys_whole) {
     check_keys_are_whole_or_gone("allkeys-lfu");
+}
+
+/* The rivals are used more than a piece that no command reaches, and far less than the hot list. */
+SCENARIO(split_faults, lfu_eviction_spares_the_middle_of_a_list_whose_end_is_hot) {
+    enum { SIZE = 320, RIVALS = 300, RIVAL_USES = 40, HOT_USES = 600 };
+    skip_in_control_run();
+    const struct kind *list = &kinds[KIND_LIST];
+    struct split_rig rig =
+        rig_that_evicts("allkeys-lfu\nlfu-log-factor 0\nlfu-decay-time 0\nmaxmemory-samples 64");
+    struct conn *direct = rig.redis->admin;
+    kind_split(&rig, list, "k:hot", SIZE);
+    kind_split(&rig, list, "k:cold", SIZE);
+    EXPECT(direct, "(nil)",
+           "EVAL \"for i = 1, %d do redis.call('SET', i, string.rep('r', 4000)) "
+           "for _ = 1, %d do redis.call('STRLEN', i) end end\" 0",
+           RIVALS, RIVAL_USES);
+    /* keycap learns in the background that the server evicts. */
+    WAIT_UNTIL(call(rig.client, "LLEN k:hot") && server_calls(rig.redis, "touch") > 0);
+    for (int use = 0; use < HOT_USES; use++)
+        EXPECT(rig.client, "e0", "LINDEX k:hot 0");
+    long long stored = split_stored_keys(&rig);
+    set_maxmemory(rig.redis, used_memory(rig.redis) - 4000 * RIVALS / 3);
+    WAIT_UNTIL(split_stored_keys(&rig) < stored - RIVALS / 4);
+    set_maxmemory(rig.redis, 1024LL * MIB);
+    EXPECT_HOLDS(rig.client, list, "k:hot", SIZE);
+    EXPECT(rig.client, "[]", "LRANGE k:cold 0 -1");
 }
 
 SCENARIO(split_faults, eviction_by_ttl_takes_keys_whole) {

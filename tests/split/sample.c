@@ -2,8 +2,8 @@
  *
  * A sample is plain commands in RESP. To make one, with Redis 7.0 or later:
  *     KEYCAP_TEST_KEEP_SAMPLE=FILE integration_tests --filter 'split_sample/what_this_version*'
- * Never make a released sample again, and never change what write_contents writes. */
-#include "split/tools_run.h"
+ * Never make a released sample again, and never change what its keys hold. */
+#include "split/interruption.h"
 #include "split/twin.h"
 
 #include <time.h>
@@ -13,7 +13,13 @@
 /* The first second of the year 2200. */
 #define FAR_EXPIRY 7258118400LL
 
-enum { MANY_PIECES = 201, LONG_LIST = 4 * MANY_PIECES, LONG_ZSET = 100, SOME = 14 };
+enum {
+    MANY_PIECES = 201,
+    LONG_LIST = 4 * MANY_PIECES,
+    LONG_ZSET = 100,
+    SOME = 14,
+    OVER_A_STEP = 300
+};
 
 enum sample_type { STRING, LIST, SET, HASH, ZSET };
 
@@ -37,7 +43,12 @@ static const struct sample_key {
                    {"k:{}", ZSET, SOME},
                    {"k:{}{tag}", STRING, 60},
                    {"k:}{open", LIST, SOME},
-                   {"k:{{a}}{b}", SET, SOME}};
+                   {"k:{{a}}{b}", SET, SOME},
+                   {"k:half-string", STRING, 8 * OVER_A_STEP},
+                   {"k:half-list", LIST, OVER_A_STEP},
+                   {"k:half-set", SET, OVER_A_STEP},
+                   {"k:half-hash", HASH, 2 * OVER_A_STEP},
+                   {"k:half-zset", ZSET, OVER_A_STEP}};
 
 #define FOR_EACH_SAMPLE_KEY(key)                                                                   \
     for (const struct sample_key *(key) = sample_keys;                                             \
@@ -68,13 +79,40 @@ static const char *addition(const struct sample_key *key, int first, int count) 
     return command.data;
 }
 
+static bool is_half_adopted(const struct sample_key *key) {
+    return strstr(key->name, "half-") != NULL;
+}
+
 static void write_contents(struct conn *plain, struct conn *compressing) {
     FOR_EACH_SAMPLE_KEY(key) {
+        if (is_half_adopted(key))
+            continue;
         EXPECT(strcmp(key->name, "k:compressed") == 0 ? compressing : plain,
                key->type == STRING ? "+OK" : ":*", "%s", addition(key, 0, key->count));
     }
     EXPECT(plain, ":20003", "SETRANGE k:sparse 20000 end");
     EXPECT(plain, ":1", "EXPIREAT k:expiring %lld", FAR_EXPIRY);
+}
+
+/* These keys are huge before `conn` adds their last elements, and its replies are not awaited. */
+static void write_huge_contents(struct conn *direct, struct conn *conn) {
+    FOR_EACH_SAMPLE_KEY(key) {
+        if (!is_half_adopted(key))
+            continue;
+        EXPECT(direct, key->type == STRING ? "+OK" : ":*", "%s", addition(key, 0, key->count - 1));
+        queue(conn, "%s", addition(key, key->count - 1, 1));
+    }
+    post(conn, "ECHO written");
+}
+
+static void leave_keys_half_adopted(struct split_rig rig) {
+    struct split_rig stalled = interruption_begin(rig);
+    write_huge_contents(rig.redis->admin, stalled.client);
+    FOR_EACH_SAMPLE_KEY(key) {
+        if (is_half_adopted(key))
+            interruption_await(&rig, key->name);
+    }
+    interruption_end(&stalled);
 }
 
 static void add_words(struct bytes *command, const struct reply *reply) {
@@ -127,6 +165,7 @@ static const char *make_sample(const char *path) {
     WAIT_UNTIL(!split_over_budget(&rig, 0));
     proxy_stop(rig.proxy);
     proxy_stop(second.proxy);
+    leave_keys_half_adopted(rig);
 
     struct bytes sample = {0};
     struct reply *keys = call(conn_open(rig.redis->port), "KEYS *");
@@ -134,7 +173,7 @@ static const char *make_sample(const char *path) {
         export_key(&sample, rig.redis->admin, quoted(keys->items[i].text, keys->items[i].length));
     defer(free, sample.data);
     REQUIRE(sample.data, "nothing is stored");
-    REQUIRE(memmem(sample.data, sample.length, "\x28\xb5\x2f\xfd", 4) || split_control_run(),
+    REQUIRE(memmem(sample.data, sample.length, "\x28\xb5\x2f\xfd", 4),
             "the sample holds no zstd frame");
     FILE *file = fopen(path, "we");
     REQUIRE(file && fwrite(sample.data, sample.length, 1, file) == 1 && fclose(file) == 0,
@@ -151,6 +190,9 @@ static void load_sample(const char *path, struct server *const servers[], int co
         sample.length += taken;
     fclose(file);
     defer(free, sample.data);
+    /* The sweep would finish the adoptions before a command has met them. */
+    for (int i = 0; i < count; i++)
+        EXPECT_OK(servers[i]->admin, "ACL SETUSER default -scan");
     for (size_t offset = 0, length; offset < sample.length; offset += length) {
         length = reply_measure(sample.data + offset, sample.length - offset);
         REQUIRE(length > 0, "%s is cut short", path);
@@ -174,13 +216,17 @@ static void agree_on_whole(struct twin *twin, const struct sample_key *key) {
     cr_assert_leq(llabs(time(NULL) + ttl - FAR_EXPIRY), PATIENCE_MS / 1000);
 }
 
-/* These find an element by way of the stored tables, which a whole read only walks. */
+/* These find an element by way of the stored tables, which a whole read only walks. As one
+ * pipeline they meet a half-adopted key before its adoption goes on. */
 static void agree_on_elements(struct twin *twin, const struct sample_key *key) {
     static const char *const lookups[] = {"GETBIT", "LINDEX", "SISMEMBER", "HGET", "ZRANK"};
     static const char *const prefixes[] = {"", "", "e", "f", "e"};
+    struct bytes pipeline = {0};
     for (int number = 0; number < key->count; number += 1 + key->count / SOME)
-        agree(twin, "%s %s %s%d", lookups[key->type], key->name, prefixes[key->type],
-              key->type == STRING ? number * 173 : number);
+        bytes_printf(&pipeline, "%s %s %s%d\n", lookups[key->type], key->name, prefixes[key->type],
+                     key->type == STRING ? number * 173 : number);
+    agree(twin, "%s", pipeline.data);
+    bytes_free(&pipeline);
 }
 
 static void agree_on_changes(struct twin *twin, const struct sample_key *key) {
@@ -197,12 +243,15 @@ static void check_loaded_sample(struct split_rig rig, int lane) {
     struct twin *twin = twin_beside(rig, rig.proxy);
     twin->lane = lane;
     write_contents(twin->oracle->admin, twin->oracle->admin);
+    struct conn *last_writer = conn_open(twin->oracle->port);
+    write_huge_contents(twin->oracle->admin, last_writer);
+    WAIT_UNTIL(reply_is(receive(last_writer), "written"));
     EXPECT_PIECES(&rig, "k:long-list", MANY_PIECES);
     cr_assert_eq(call(twin->clients[lane], "KEYS *")->count, COUNT_OF(sample_keys));
     FOR_EACH_SAMPLE_KEY(key) {
         EXPECT_SPLIT(&rig, key->name);
-        agree_on_whole(twin, key);
         agree_on_elements(twin, key);
+        agree_on_whole(twin, key);
     }
     FOR_EACH_SAMPLE_KEY(key) {
         agree_on_changes(twin, key);
@@ -235,6 +284,7 @@ SCENARIO(split_sample, format_1_is_read_and_written_on_a_cluster) {
 }
 
 SCENARIO(split_sample, what_this_version_stores_makes_a_sample) {
+    skip_in_control_run();
     if (server_program_version() < 700)
         cr_skip_test("needs PEXPIRETIME");
     const char *kept = getenv("KEYCAP_TEST_KEEP_SAMPLE");

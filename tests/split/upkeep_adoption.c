@@ -1,5 +1,6 @@
 /* Keys that were already far over their budget when keycap first met them. */
 #include "split/faults_traffic.h"
+#include "split/interruption.h"
 #include "split/tools_run.h"
 
 enum { HUGE_BALLAST = 400, TTL_SECONDS = 100000 };
@@ -33,33 +34,23 @@ SCENARIO(split_upkeep, huge_keys_are_adopted_while_two_processes_use_them) {
     }
 }
 
-/* Starts the adoption of every key through a slow keycap, and kills that before it is done. */
-static struct traffic *interrupt_adoptions(struct split_rig *rig) {
-    enum { STEP_DELAY_MS = 50 };
+/* One write to each key begins its adoption, and keycap is killed before it can go on. */
+static struct traffic *interrupt_adoptions(const struct split_rig *rig) {
+    skip_in_control_run();
     proxy_stop(rig->proxy);
     struct traffic *traffic = traffic_prepare(rig->redis->admin, "k:", HUGE_BALLAST - 1);
-    struct relay *relay = relay_start(rig->redis->port);
-    struct proxy *slow =
-        proxy_start(relay_port(relay), text(LONG_TIMEOUT "%s", split_rule_yaml(rig->rule)));
-    struct conn *writers[SHAPE_PAGE];
+    /* Or the journal would be too few pieces for a second step. */
+    struct split_rig finer = *rig;
+    finer.rule.bytes /= 4;
+    struct split_rig stalled = interruption_begin(finer);
     for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
-        writers[shape] = served_client(slow, "k:none");
-    relay_delay(relay, STEP_DELAY_MS);
-    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++) {
-        shape_queue_addition(writers[shape], shape, traffic_key(traffic, shape),
+        shape_queue_addition(stalled.client, shape, traffic_key(traffic, shape),
                              (struct batch){BALLAST, HUGE_BALLAST - 1});
-        conn_flush(writers[shape]);
-    }
-    for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
-        EXPECT_NEXT(writers[shape], ":*");
+    conn_flush(stalled.client);
     traffic_count_ballast(traffic, HUGE_BALLAST);
-    proxy_kill(slow);
     for (enum shape shape = 0; shape < SHAPE_PAGE; shape++)
-        EXPECT_SPLIT(rig, traffic_key(traffic, shape));
-    /* Nothing has written to the page, so it is over budget in any case. */
-    EXPECT_OK(rig->redis->admin, "RENAME k:page aside");
-    REQUIRE(split_over_budget(rig, 0) || split_control_run(), "adoption was over before the kill");
-    EXPECT_OK(rig->redis->admin, "RENAME aside k:page");
+        interruption_await(rig, traffic_key(traffic, shape));
+    interruption_end(&stalled);
     return traffic;
 }
 
