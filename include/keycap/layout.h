@@ -15,6 +15,8 @@ struct generation {
     char digits[GENERATION_LEN];
 };
 
+/* Random bits, without a system call each time. */
+uint64_t noise(void);
 struct generation generation_new(void);
 
 /* What keeps the names of a key's pieces in its slot. */
@@ -33,6 +35,8 @@ struct piece {
 };
 
 void piece_write_name(struct text *out, const struct piece *piece);
+/* The same as a bulk. */
+void piece_write_argument(struct text *out, const struct piece *piece);
 /* False for any name that keycap would not make. `piece->key` points into `name`. */
 bool piece_read_name(struct span name, struct piece *piece);
 /* Whether the name is a piece's, or the record's. */
@@ -42,7 +46,16 @@ struct head {
     enum value_type type; /* TYPE_OTHER for a format that this version cannot read */
     struct generation generation;
     int64_t size; /* a string's bytes, otherwise elements */
+    int64_t shape;
+    int64_t piece_elements;
+    int64_t piece_bytes;
+    bool is_settled;  /* it has no source and no trash, and is not being merged */
+    int depth;        /* of its hashed table */
+    struct span root; /* likewise; it points into the entry */
 };
+
+/* Whether a member lies in the same piece under both. */
+bool heads_agree(const struct head *a, const struct head *b);
 
 /* `entry` holds HEAD_FIELDS names, each before its value. False if it is not this key's head. */
 bool head_read(struct span key, const struct span *entry, struct head *head);

@@ -29,10 +29,12 @@ struct splitter {
     bool has_rules;
     bool stopping;
     bool has_lacked_rights;
+    bool has_sent_direct;
     int64_t rights_checked_at;
     struct chore *chores;
     struct errand *sleepers;
     struct codec *codec;
+    struct charts *charts;
     uint32_t hints[HINTS]; /* of keys that were split when last seen */
 };
 

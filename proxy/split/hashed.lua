@@ -20,7 +20,12 @@ local function holds(split, row, member)
 end
 
 function hashed.home(split, member, creates)
-    return trees.find(split.hashed, hash_of(member)) or creates and head.add(split.hashed, nil, 0)
+    local row = split.last_member == member and split.last_home
+    if not (row and row.node) then
+        row = trees.find(split.hashed, hash_of(member)) or creates and head.add(split.hashed, nil, 0)
+        split.last_member, split.last_home = member, row
+    end
+    return row
 end
 
 -- The row that has the member, or else would get it.

@@ -4,22 +4,23 @@
 local run = ...
 local call, try, plan, SIZE, head = redis.call, redis.pcall, run.plan, run.SIZE, {}
 local trees, rights = run.use("tree"), run.use("rights")
-local EPOCH, STATE = "7000000000000000000", ">Bc16I6I6I6I6I6I6I6I6BBI2c0BI2c0BI2c0"
+local EPOCH, STATE = "7000000000000000000", ">Bc16I6I6I6I6I6I6I6I6I6BBI2c0BI2c0BI2c0"
 local TYPES = {"string", "list", "set", "hash", "zset", string = 1, list = 2, set = 3, hash = 4,
     zset = 5}
-local PIECE_ELEMENTS, ZEROS = 1024, 2
+local ZEROS = 2
 
 local function decode(key, state)
-    local kind, generation, _, stamp, last_id, elements, bytes, horizon, source, cursor, merging,
-        depth, hashed, ordered_depth, ordered, trash_depth, trash = struct.unpack(STATE, state)
+    local kind, generation, _, stamp, shape, last_id, elements, bytes, horizon, source, cursor,
+        merging, depth, hashed, ordered_depth, ordered, trash_depth, trash =
+        struct.unpack(STATE, state)
     local rule = key.rule
     if rule and (rule.bytes or rule.elements and kind ~= TYPES.string) then
-        elements, bytes = math.min(rule.elements or 1 / 0, PIECE_ELEMENTS), rule.bytes or 0
+        elements, bytes = rule.piece, rule.bytes or 0
     end
-    local split = {key = key, type = TYPES[kind], generation = generation, stamp = stamp + 1,
-        last_id = last_id, elements = elements, bytes = bytes, horizon = horizon, source = source,
-        cursor = cursor, merging = merging, nodes = {}, fresh = {}, touched = {},
-        name_of = rights.namer(key.name, key.tag, generation)}
+    local split = {key = key, type = TYPES[kind], generation = generation, stamp = plan.stamp,
+        old_stamp = stamp, shape = shape, last_id = last_id, elements = elements, bytes = bytes,
+        horizon = horizon, source = source, cursor = cursor, merging = merging, nodes = {},
+        fresh = {}, touched = {}, name_of = rights.namer(key.name, key.tag, generation)}
     split.hashed = trees.load(split, depth, hashed)
     split.ordered = trees.load(split, ordered_depth, ordered)
     split.trash = trees.load(split, trash_depth, trash)
@@ -47,9 +48,11 @@ end
 local function encode(split, generation)
     local hashed, ordered, trash = split.hashed.root, split.ordered.root, split.trash.root
     local one, two, three = trees.encode(hashed), trees.encode(ordered), trees.encode(trash)
+    local is_reshaped = split.hashed.reshaped or split.trash.reshaped or split.merging > 0
     return struct.pack(STATE, TYPES[split.type], generation, head.size(split), split.stamp,
-        split.last_id, split.elements, split.bytes, split.horizon, split.source, split.cursor,
-        split.merging, hashed.depth, #one, one, ordered.depth, #two, two, trash.depth, #three, three)
+        is_reshaped and split.stamp or split.shape, split.last_id, split.elements, split.bytes,
+        split.horizon, split.source, split.cursor, split.merging, hashed.depth, #one, one,
+        ordered.depth, #two, two, trash.depth, #three, three)
 end
 
 local function write(key, id, state)
@@ -85,8 +88,8 @@ end
 function head.create(key, kind, vacate)
     rights.demand(key, kind)
     local deadline = head.deadline(key.name)
-    local state = struct.pack(STATE, TYPES[kind], head.new_generation(), 0, 0, 0, 1, 1, 0, 0, 0, 0,
-        0, 0, "", 0, 0, "", 0, 0, "")
+    local state = struct.pack(STATE, TYPES[kind], head.new_generation(), 0, 0, 0, 0, 1, 1, 0, 0, 0,
+        0, 0, 0, "", 0, 0, "", 0, 0, "")
     local split = decode(key, state)
     vacate(split)
     write(key, EPOCH .. "-1", state)
@@ -233,6 +236,7 @@ end
 
 function head.save(key)
     local split = key.split
+    split.last_member = nil
     local weighs = split.bytes > 0 or key.rule and key.rule.total_bytes
     for _, row in ipairs(split.touched) do
         local is_due = weighs or row.count > split.elements or

@@ -31,13 +31,17 @@ struct database {
     struct ward *ward;
 };
 
+struct script {
+    char *source;
+    char sha[SHA_LEN + 1];
+};
+
 struct splits {
     struct directory *directory;
     struct steward *steward;
     struct task wake;
-    char *script;
-    size_t script_len;
-    char sha[SHA_LEN + 1];
+    struct script script;
+    struct script direct_script;
 
     _Atomic bool has_read_record;
     _Atomic bool has_prefixes;
@@ -54,7 +58,8 @@ struct splits {
 
 /* What this process's rules say about a key. A limit that is not set is 0. */
 struct terms {
-    int64_t elements; /* of a piece; both are 0 unless the rule splits */
+    int64_t elements; /* the budget; these three are 0 unless the rule splits */
+    int64_t piece_elements;
     int64_t bytes;
     int64_t total_elements;
     int64_t total_bytes;
@@ -103,8 +108,10 @@ void sweep_step(struct sweep *sweep);
 /* Only for one that has not ended when its router has hung up. */
 void sweep_free(struct sweep *sweep);
 
-/* library.c. Joins the Lua files into `script`. */
+/* library.c */
 void library_build(struct splits *splits);
+/* The first two words of a call. */
+void script_write_call(const struct script *script, bool with_source, struct text *out);
 
 /* codec.c */
 void codec_free(struct codec *codec);

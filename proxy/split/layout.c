@@ -7,6 +7,11 @@
 
 enum { TAG_LEN = 3 };
 
+_Static_assert(TYPE_STRING == TYPE_NONE + 1 && TYPE_LIST == TYPE_NONE + 2 &&
+                   TYPE_SET == TYPE_NONE + 3 && TYPE_HASH == TYPE_NONE + 4 &&
+                   TYPE_ZSET == TYPE_NONE + 5,
+               "a head stores these");
+
 static const char hexadecimal[] = "0123456789abcdef";
 
 /* For each slot, the first tag whose CRC16 leads there. */
@@ -39,33 +44,53 @@ struct piece_tag piece_tag(struct span key) {
     return (struct piece_tag){{'{', tag[0], tag[1], tag[2], '}'}, NO_STEER};
 }
 
-struct generation generation_new(void) {
-    /* A system call for each would cost more than a short command does. */
-    static _Thread_local unsigned char noise[GENERATION_LEN * 64];
+uint64_t noise(void) {
+    static _Thread_local uint64_t words[128];
     static _Thread_local size_t left;
-    struct generation generation;
     if (left == 0) {
-        arc4random_buf(noise, sizeof noise);
-        left = sizeof noise;
+        arc4random_buf(words, sizeof words);
+        left = COUNT_OF(words);
     }
-    for (size_t i = 0; i < GENERATION_LEN; i++)
-        generation.digits[i] = hexadecimal[noise[--left] % 16];
+    return words[--left];
+}
+
+struct generation generation_new(void) {
+    struct generation generation;
+    uint64_t bits = noise();
+    for (size_t i = 0; i < GENERATION_LEN; i++, bits >>= 4)
+        generation.digits[i] = hexadecimal[bits % 16];
     return generation;
 }
 
-void piece_write_name(struct text *out, const struct piece *piece) {
+static void write_name(struct text *out, const struct piece *piece, bool as_bulk) {
     struct piece_tag tag = piece_tag(piece->key);
-    size_t start = text_slice(out).bytes.len;
-    text_append(out, piece->key);
-    text_append(out, SPAN(PIECE_MARKER));
-    text_append(out, span_of(tag.text));
-    text_append(out, (struct span){piece->generation.digits, GENERATION_LEN});
-    text_append(out, SPAN(":"));
-    text_append(out, DIGITS(piece->id));
-    if (tag.steer != NO_STEER) {
-        int steer = crc16_extend(0, span_from(text_slice(out).bytes, start)) ^ tag.steer;
-        text_append(out, (struct span){(char[]){(char)(steer >> 8), (char)steer}, 2});
+    struct digits digits;
+    struct span parts[] = {piece->key,        SPAN(PIECE_MARKER),
+                           span_of(tag.text), {piece->generation.digits, GENERATION_LEN},
+                           SPAN(":"),         digits_span(&digits, piece->id)};
+    size_t len = tag.steer == NO_STEER ? 0 : 2;
+    uint16_t crc = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        len += parts[i].len;
+    if (as_bulk)
+        write_header(out, '$', (int64_t)len);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        text_append(out, parts[i]);
+        crc = tag.steer == NO_STEER ? 0 : crc16_extend(crc, parts[i]);
     }
+    if (tag.steer != NO_STEER)
+        text_append(out, (struct span){
+                             (char[]){(char)((crc ^ tag.steer) >> 8), (char)(crc ^ tag.steer)}, 2});
+    if (as_bulk)
+        text_append(out, SPAN("\r\n"));
+}
+
+void piece_write_argument(struct text *out, const struct piece *piece) {
+    write_name(out, piece, true);
+}
+
+void piece_write_name(struct text *out, const struct piece *piece) {
+    write_name(out, piece, false);
 }
 
 bool piece_read_name(struct span name, struct piece *piece) {
@@ -114,21 +139,53 @@ void number_write(struct text *out, int64_t number) {
     text_append(out, (struct span){bytes, NUMBER_LEN});
 }
 
+/* The numbers of a head's state, in their order. */
+enum { SIZE, STAMP, SHAPE, LAST_ID, ELEMENTS, BYTES, HORIZON, SOURCE, CURSOR, NUMBERS };
+
+/* Takes a table's depth and root off the state. False if it is cut short. */
+static bool take_table(struct span *state, int *depth, struct span *root) {
+    const unsigned char *bytes = (const unsigned char *)state->data;
+    if (state->len < 3 || state->len - 3 < (size_t)(bytes[1] << 8 | bytes[2]))
+        return false;
+    *depth = bytes[0];
+    *root = (struct span){state->data + 3, (size_t)(bytes[1] << 8 | bytes[2])};
+    *state = span_from(*state, 3 + root->len);
+    return true;
+}
+
+static void read_state(struct span state, struct head *head) {
+    const size_t merging_at = 1 + GENERATION_LEN + (size_t)NUMBERS * NUMBER_LEN;
+    int64_t numbers[NUMBERS];
+    struct span other = {0};
+    int depth = 0;
+    if (state.len <= merging_at || state.data[0] < 1 || state.data[0] > TYPE_ZSET - TYPE_NONE)
+        return;
+    for (size_t i = 0; i < NUMBERS; i++)
+        numbers[i] = number_read(state.data + 1 + GENERATION_LEN + i * NUMBER_LEN);
+    *head = (struct head){.type = (enum value_type)(TYPE_NONE + state.data[0]),
+                          .size = numbers[SIZE],
+                          .shape = numbers[SHAPE],
+                          .piece_elements = numbers[ELEMENTS],
+                          .piece_bytes = numbers[BYTES]};
+    memcpy(head->generation.digits, state.data + 1, GENERATION_LEN);
+    struct span tables = span_from(state, merging_at + 1);
+    head->is_settled = take_table(&tables, &head->depth, &head->root) &&
+                       take_table(&tables, &depth, &other) && take_table(&tables, &depth, &other) &&
+                       other.len == 0 && !numbers[SOURCE] && !state.data[merging_at];
+}
+
 bool head_read(struct span key, const struct span *entry, struct head *head) {
-    static const enum value_type types[] = {TYPE_OTHER, TYPE_STRING, TYPE_LIST,
-                                            TYPE_SET,   TYPE_HASH,   TYPE_ZSET};
-    struct span state = entry[5];
     if (!span_equals(entry[0], SPAN("keycap-split")) || !span_equals(entry[2], SPAN("key")) ||
         !span_equals(entry[3], key) || !span_equals(entry[4], SPAN("state")))
         return false;
     *head = (struct head){.type = TYPE_OTHER};
-    if (span_equals(entry[1], SPAN("1")) && state.len > GENERATION_LEN + NUMBER_LEN &&
-        (unsigned char)state.data[0] < COUNT_OF(types)) {
-        head->type = types[(unsigned char)state.data[0]];
-        memcpy(head->generation.digits, state.data + 1, GENERATION_LEN);
-        head->size = number_read(state.data + 1 + GENERATION_LEN);
-    }
+    if (span_equals(entry[1], SPAN("1")))
+        read_state(entry[5], head);
     return true;
+}
+
+bool heads_agree(const struct head *a, const struct head *b) {
+    return a->shape == b->shape && memcmp(&a->generation, &b->generation, GENERATION_LEN) == 0;
 }
 
 bool head_read_reply(struct span key, struct span reply, struct head *head) {

@@ -9,18 +9,36 @@
     X(rights)                                                                                      \
     X(tree)                                                                                        \
     X(head)                                                                                        \
-    X(items) X(balance) X(hashed) X(parts) X(ordered) X(search) X(scored) X(strings) X(keys)       \
-        X(results) X(totals) X(upkeep)
+    X(items)                                                                                       \
+    X(balance) X(hashed) X(parts) X(ordered) X(search) X(scored) X(strings) X(keys) X(results)     \
+        X(totals) X(upkeep)
 #define DECLARE(name) extern const char name##_lua[];
 #define LIST(name) {#name, name##_lua},
 
 MODULES(DECLARE)
-extern const char script_lua[];
+extern const char script_lua[], direct_lua[];
+
+/* Takes the text, and appends `source` to it. */
+static struct script script_of(struct text *text, const char *source) {
+    unsigned char digest[SHA_DIGEST_LENGTH];
+    script_write(text, source, NULL, 0);
+    struct span whole = text_slice(text).bytes;
+    struct script script = {.source = mem_copy(whole.data, whole.len)};
+    SHA1((const unsigned char *)whole.data, whole.len, digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        (void)snprintf(script.sha + 2 * i, 3, "%02x", digest[i]);
+    text_release(text);
+    return script;
+}
+
+void script_write_call(const struct script *script, bool with_source, struct text *out) {
+    write_word(out, with_source ? "EVAL" : "EVALSHA");
+    write_word(out, with_source ? script->source : script->sha);
+}
 
 void library_build(struct splits *splits) {
     static const char *const modules[][2] = {MODULES(LIST)};
     struct text script = {0};
-    unsigned char digest[SHA_DIGEST_LENGTH];
     /* One function, so that a call makes only the modules that it uses. */
     text_append(&script, SPAN("local function module(name,...)"));
     for (size_t i = 0; i < COUNT_OF(modules); i++) {
@@ -29,11 +47,6 @@ void library_build(struct splits *splits) {
         text_append(&script, SPAN(" end)(...)end\n"));
     }
     text_append(&script, SPAN("end\n"));
-    script_write(&script, script_lua, NULL, 0);
-    splits->script_len = text_slice(&script).bytes.len;
-    splits->script = mem_copy(text_slice(&script).bytes.data, splits->script_len);
-    text_release(&script);
-    SHA1((const unsigned char *)splits->script, splits->script_len, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        (void)snprintf(splits->sha + 2 * i, 3, "%02x", digest[i]);
+    splits->script = script_of(&script, script_lua);
+    splits->direct_script = script_of(&script, direct_lua);
 }

@@ -67,6 +67,7 @@ enum step_flag {
     STEP_MAY_THAW = 1 << 10,
     STEP_MOVES_HEADS = 1 << 11,
     STEP_INVALID = 1 << 12,
+    STEP_ONE_MEMBER = 1 << 13, /* and its piece of the hashed table is all that it touches */
 };
 
 struct step {
@@ -147,6 +148,7 @@ struct errand {
     bool sends_source;      /* Redis has not got the script */
     bool sends_singly;
     bool is_plain_wave;
+    struct head charted; /* what a direct wave goes by */
     bool checks_rights;
     bool is_upkeep; /* so it starts no chore */
     struct errand *prev_sleeper, *next_sleeper;
@@ -212,6 +214,8 @@ void wave_take(struct operation *first, struct slice reply);
 
 /* wire.c. Writes the call of the script for the operations linked by `next_in_call`. */
 enum wire_flag { WIRE_SOURCE = 1, WIRE_CHECK_ONLY = 2, WIRE_IN_MULTI = 4 };
+/* Whether the next script is to check that the user may do all its bookkeeping. */
+bool rights_are_due(const struct errand *errand);
 void wire_write(struct operation *first, unsigned flags, struct text *out);
 /* The key that the script knows by that number. Moves on to the operation that names it. */
 const struct operand *wire_key(struct operation **operation, int64_t index);

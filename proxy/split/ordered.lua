@@ -91,7 +91,12 @@ function ordered.pop(op, _, keys)
     for i, key in ipairs(keys) do
         local split = head.typed(key, op.type, true)
         local size = split.ordered.size
-        if size > 0 then
+        if size > 1 and op.single then
+            local row = trees.edge(split.ordered, op.reverse and -1 or 1)
+            local element = call(ARGV[op.at], row.name) or run.signal("missing", key.index)
+            head.recount(split, row, 0, row.count - 1)
+            return element
+        elseif size > 0 then
             local count = math.min(op.count, size)
             local sources = {}
             for other = 1, i do sources[other] = false end

@@ -112,6 +112,9 @@ bool plan_items(const struct statement *statement, struct step *step, struct ite
     if (first >= statement->argc || (statement->argc - first) % items.stride != 0)
         return false;
     step->flags |= STEP_DIRECT;
+    if (statement->argc == 2 + items.stride &&
+        !(step->type == TYPE_ZSET && step->flags & STEP_WRITES))
+        step->flags |= STEP_ONE_MEMBER;
     step_set(step, "lead", (int64_t)items.lead);
     step_set(step, "stride", (int64_t)items.stride);
     step_set(step, "member", (int64_t)items.member);
@@ -219,6 +222,8 @@ bool plan_pop(const struct statement *statement, struct step *step) {
         step->flags |= STEP_NIL_ARRAY;
     else
         step->product = PRODUCT_ELEMENT;
+    if (step->product == PRODUCT_ELEMENT)
+        step_set(step, "single", 1);
     return pops(step, count);
 }
 

@@ -19,7 +19,7 @@ local function version_of(sources, read)
         if split.plain then
             versions[i] = source[1] and cmsgpack.pack(read(source[1].row, source[1])) or ""
         else
-            versions[i] = split.generation .. split.stamp .. #split.nodes
+            versions[i] = {split.generation, split.nodes[1] and split.stamp or split.old_stamp}
         end
     end
     return redis.sha1hex(cmsgpack.pack(versions))

@@ -52,9 +52,16 @@ function scored.index(split, member, score)
     head.recount(split, row, score and #member + 96 or 0)
 end
 
-local function reorder(split, member, old, new)
-    local from = old and place_of(split, old, member)
-    local to = new and place_of(split, new, member)
+-- Finds every piece that a write will touch, so that a lost one stops it before it begins.
+local function survey(op, split, at)
+    local member, given = ARGV[at + op.member], op.member == 1 and tonumber(ARGV[at])
+    local old = scored.score(split, member)
+    given = given and given + (op.increments and old or 0)
+    return member, old, old and place_of(split, old, member), given,
+        given and place_of(split, given, member)
+end
+
+local function reorder(split, member, new, from, to)
     if to then
         call("ZADD", to.name, new, member)
         head.recount(split, to, #member + 96, to.count + (to == from and 0 or 1))
@@ -68,8 +75,7 @@ end
 local function write_one(op, split, at)
     if split.plain then return hashed.apply(op, split.key.name, at) end
     if split.ordered.size == 0 then return 0 end
-    local member = ARGV[at + op.member]
-    local old = scored.score(split, member)
+    local member, old, from, given, to = survey(op, split, at)
     if split.source > 0 or split.trash.size > 0 then scored.index(split, member, old) end
     local row = hashed.home(split, member, true)
     local reply = hashed.apply(op, row.name, at)
@@ -77,18 +83,16 @@ local function write_one(op, split, at)
     if new ~= old or row.count == 0 then
         head.recount(split, row, new and #member + 96 or 0,
             row.count + (new and 1 or 0) - (old and 1 or 0))
-        reorder(split, member, old, new)
+        to = new and (tonumber(new) == given and to or place_of(split, new, member))
+        reorder(split, member, new, from, to)
     end
     return reply
 end
 
 function scored.write(op, key)
     local split = head.typed(key, "zset", true)
-    for at = op.at + 2 + op.lead, split.plain and 0 or op.at + op.argc - 1, op.stride do
-        local member, given = ARGV[at + op.member], op.member == 1 and tonumber(ARGV[at])
-        local old = scored.score(split, member)
-        if old then place_of(split, old, member) end
-        if given then place_of(split, given + (op.increments and old or 0), member) end
+    for at = op.at + 2 + op.lead + op.stride, split.plain and 0 or op.at + op.argc - 1, op.stride do
+        survey(op, split, at)
     end
     return hashed.each(op, split, write_one)
 end

@@ -33,7 +33,7 @@ local function open(index)
         key = {name = name, index = index, rule = plan.rules[plan.keys[2 * index - 1]],
             tag = plan.keys[2 * index], payload = 0, was = call("TYPE", name).ok}
         if key.was == "stream" then use("head").open(key) end
-        by_name[name], opened[#opened + 1] = key, key
+        key.alone, by_name[name], opened[#opened + 1] = {key}, key, key
     end
     return key
 end
@@ -69,8 +69,8 @@ function run.excess(key)
 end
 
 local function perform(op, first_key)
-    local key, keys = open(first_key), nil
-    local is_plain = not key.split
+    local key = open(first_key)
+    local keys, is_plain = key.alone, not key.split
     if op.keys then
         keys = {key}
         for i = 2, op.keys do
@@ -84,16 +84,17 @@ local function perform(op, first_key)
     end
     local result = op.writes and (plan.mixed or not is_native) and use("rights").writable(op, key)
     if result then return result end
-    if op.grown and plan.checks then use("rights").demand_for_growth(op, keys or {key}) end
+    if op.grown and plan.checks then use("rights").demand_for_growth(op, keys) end
     if is_native then
         result = run.exact(op, key.name, try(unpack(ARGV, op.at, op.at + op.argc - 1)))
     else
-        result = not op.direct and use("rights").vet(op, keys or {key}) or
-            use(op.use)[op.step](op, key, keys or {key})
-        if op.writes and loaded.head then loaded.head.settle(keys or {key}) end
+        result = not op.direct and use("rights").vet(op, keys) or
+            use(op.use)[op.step](op, key, keys)
+        if op.writes and loaded.head then loaded.head.settle(keys) end
     end
     if op.grown and not failed(result) then
-        for _, grown in ipairs(op.grown > 0 and {keys and keys[op.grown] or key} or keys) do
+        for i = math.max(op.grown, 1), op.grown > 0 and op.grown or #keys do
+            local grown = keys[i]
             grown.grown, grown.payload = op.type or true, grown.payload + op.payload
         end
     end

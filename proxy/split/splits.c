@@ -1,7 +1,12 @@
 /* Which statements concern split keys, and what this process's rules say about them. */
 #include "plan.h"
 
+#include "chart.h"
+
 #include <xxhash.h>
+
+/* Dividing a larger piece would hold Redis up for longer than a budget is meant to. */
+enum { PIECE_ELEMENTS = 1024 };
 
 struct splits *splits_start(struct directory *directory, bool sweeps) {
     struct splits *splits = mem_zalloc(sizeof *splits);
@@ -20,7 +25,8 @@ void splits_stop(struct splits *splits) {
 void splits_free(struct splits *splits) {
     prefixes_free(splits);
     pthread_mutex_destroy(&splits->lock);
-    free(splits->script);
+    free(splits->script.source);
+    free(splits->direct_script.source);
     free(splits);
 }
 
@@ -50,6 +56,7 @@ void splitter_stop(struct splitter *splitter) {
 void splitter_free(struct splitter *splitter) {
     assert(!splitter->chores && !splitter->sleepers);
     codec_free(splitter->codec);
+    charts_free(splitter);
     free(splitter);
 }
 
@@ -120,6 +127,8 @@ struct terms terms_of(const struct splitter *splitter, struct span key) {
         return terms;
     uint64_t hash = hash_of(key);
     terms.elements = rule->max_elements;
+    terms.piece_elements =
+        min_i64(rule->max_elements ? rule->max_elements : PIECE_ELEMENTS, PIECE_ELEMENTS);
     terms.bytes = rule->max_bytes;
     terms.total_elements = rule->max_total_elements;
     terms.total_bytes = rule->max_total_bytes;

@@ -121,11 +121,8 @@ bool staging_replaces(const struct operation *operation, const struct span *argu
 }
 
 static void write_name(const struct staging *staging, int64_t id, struct text *out) {
-    struct text name = {0};
-    piece_write_name(&name, &(struct piece){operation_key(staging->operation, staging->key),
-                                            staging->generation, id});
-    write_bulk(out, text_slice(&name).bytes);
-    text_release(&name);
+    piece_write_argument(out, &(struct piece){operation_key(staging->operation, staging->key),
+                                              staging->generation, id});
 }
 
 /* Sends a command on one staged key. Sending it twice does no harm. */

@@ -3,12 +3,12 @@
 -- A node holds its rows by position, as far as they are decoded. `above` is a page's own row.
 local run = ...
 local call, decode, trees = redis.call, struct.unpack, {}
-local ROW, WIDTH, ROOT_ROWS, PAGE_ROWS = ">I6I6dI6I6", 32, 16, 32
+local ROW, WIDTH, ROOT_ROWS, PAGE_ROWS = ">I6dI6I6I6", 32, 16, 32
 
 local function row_at(node, at)
     local row = node[at]
     if not row and at >= 1 and at <= node.n then
-        local id, count, bound, weight, stamp = decode(ROW, node.raw, at * WIDTH - 31)
+        local id, bound, weight, count, stamp = decode(ROW, node.raw, at * WIDTH - 31)
         row = {id = id, count = count, bound = bound, weight = weight, stamp = stamp, node = node,
             at = at, name = node.tree.split.name_of(id)}
         node[at] = row
@@ -17,7 +17,7 @@ local function row_at(node, at)
 end
 
 local function count_at(node, at)
-    return node[at] and node[at].count or decode(">I6", node.raw, at * WIDTH - 25)
+    return node[at] and node[at].count or decode(">I6", node.raw, at * WIDTH - 11)
 end
 
 local function below(row)
@@ -64,7 +64,7 @@ function trees.find(tree, bound, accepts)
         while low < high do
             local middle = (low + high + (low + high) % 2) / 2
             local row = node[middle]
-            local found = bound and (row and row.bound or decode(">d", raw, middle * WIDTH - 19))
+            local found = bound and (row and row.bound or decode(">d", raw, middle * WIDTH - 25))
             if found ~= bound and found < bound or
                 found == bound and (not accepts or accepts(descend(row_at(node, middle), 1))) then
                 low = middle
@@ -131,20 +131,20 @@ end
 
 function trees.change(row, count, weight)
     local tree = row.node.tree
-    tree.size = tree.size + count
-    while row do
-        row.count, row.weight, row.stamp = row.count + count, row.weight + weight, tree.split.stamp
+    tree.size, row.stamp = tree.size + count, tree.split.stamp
+    repeat
+        row.count, row.weight = row.count + count, row.weight + weight
         local changes = row.node.changes or changed(row.node)
         changes[row] = true
         row = row.node.above
-    end
+    until not row or count == 0 and weight == 0
 end
 
 local function reshape(node, change, ...)
     for at = 1, node.n do row_at(node, at) end
     change(node, ...)
     changed(node)
-    node.n, node.reshaped = #node, true
+    node.n, node.reshaped, node.tree.reshaped = #node, true, true
     for at, row in ipairs(node) do row.node, row.at = node, at end
 end
 
@@ -206,7 +206,7 @@ function trees.remove(row)
     end
     -- The range of a first row goes to the row before it, as any other's does.
     while at == 1 and page do
-        page.bound = node[1].bound
+        page.bound, changed(page.node)[page] = node[1].bound, true
         node, at, page = page.node, page.at, page.node.above
     end
     local root = tree.root
@@ -220,7 +220,7 @@ function trees.remove(row)
 end
 
 local function encode_row(row)
-    return struct.pack(ROW, row.id, row.count, row.bound, row.weight, row.stamp)
+    return struct.pack(ROW, row.id, row.bound, row.weight, row.count, row.stamp)
 end
 
 function trees.encode(node)

@@ -2,7 +2,7 @@
  *
  * Reads go to Redis as they are, since a head gives itself away and a read can be done again.
  * Anything else goes in a call of the script. On a cluster each key has its own. */
-#include "plan.h"
+#include "chart.h"
 
 enum { MOST_CALLS = 256, CALL_OPERATIONS = 256, CALL_BYTES = 128 * 1024 };
 
@@ -91,12 +91,25 @@ static void take_error(struct operation *first, struct slice error, bool had_sou
     }
 }
 
+static void warm_chart(const struct operation *first) {
+    int64_t count = 0;
+    for (const struct operation *operation = first; operation;
+         operation = operation->next_in_call, count++) {
+        if (!direct_suits(operation) ||
+            !span_equals(operation_key(operation, 0), operation_key(first, 0)))
+            return;
+    }
+    if (key_is_hinted(first->errand->splitter, operation_key(first, 0)))
+        chart_warm(first->errand, operation_key(first, 0), count);
+}
+
 void wave_take(struct operation *first, struct slice reply) {
     struct span results;
     int64_t count = reply_open(reply.bytes, &results) - 1;
     for (struct operation *operation = first; count-- > 0; operation = operation->next_in_call)
         result_take(operation, first, (struct slice){reply_take(&results), reply.block});
     notes_take(first, results);
+    warm_chart(first);
     if (first->errand->checks_rights && first->step.flags & STEP_WRITES)
         first->errand->splitter->rights_checked_at = first->errand->splitter->router->loop->now;
 }
@@ -206,6 +219,8 @@ void wave_send(struct operation *first) {
     struct errand *errand = first->errand;
     bool is_cluster = router_is_cluster(errand->splitter->router);
     uint64_t slots[SLOTS / 64];
+    if (direct_send(first))
+        return;
     if (is_cluster)
         memset(slots, 0, sizeof slots);
     errand->wave = first;

@@ -1,8 +1,6 @@
 /* Writes a call of script.lua: its keys, its plan in JSON, and the client's commands. */
 #include "gather.h"
 
-#include <xxhash.h>
-
 enum {
     /* The elements that one step may read. It grows while constant writes keep a read from ending.
      */
@@ -95,6 +93,7 @@ static int64_t add_rule(struct wire *wire, const struct operand *key) {
                                      (struct span){key->name->data, terms->prefix_len}, false);
     text_append(item, terms->splits ? SPAN("{\"splits\":1") : SPAN("{\"spares_split\":1"));
     add_if_set(item, ",\"elements\":", terms->elements);
+    add_if_set(item, ",\"piece\":", terms->piece_elements);
     add_if_set(item, ",\"bytes\":", terms->bytes);
     add_if_set(item, ",\"total_elements\":", terms->total_elements);
     add_if_set(item, ",\"total_bytes\":", terms->total_bytes);
@@ -205,7 +204,7 @@ static int64_t allowance_of(const struct operation *first) {
     return (int64_t)ALLOWANCE << min_i64(3 * max_i64((int64_t)first->rounds - QUIET_ROUNDS, 0), 36);
 }
 
-static bool checks_rights(const struct errand *errand) {
+bool rights_are_due(const struct errand *errand) {
     const struct splitter *splitter = errand->splitter;
     return splitter->has_lacked_rights || login_is_named(&errand->caller->pool->identity.login) ||
            splitter->router->loop->now - splitter->rights_checked_at >= RIGHTS_CHECK_MS;
@@ -216,10 +215,11 @@ static void write_plan(struct wire *wire, const struct operation *first, struct 
     struct generation seed = generation_new();
     text_append(plan, SPAN("{\"marker\":\"" PIECE_MARKER "\",\"seed\":\""));
     text_append(plan, (struct span){seed.digits, GENERATION_LEN});
-    add_number(plan, "\",\"chance\":", (int64_t)(XXH3_64bits(&seed, sizeof seed) % 1000000));
+    add_number(plan, "\",\"chance\":", (int64_t)(noise() % 1000000));
     add_number(plan, "e-6,\"allowance\":", allowance_of(first));
+    add_number(plan, ",\"stamp\":", (int64_t)(noise() >> 16));
     add_number(plan, ",\"room\":", max_i64(account_room(), TURN_BYTES));
-    errand->checks_rights = checks_rights(errand);
+    errand->checks_rights = rights_are_due(errand);
     add_if_set(plan, ",\"checks\":", errand->checks_rights);
     add_if_set(plan, ",\"atomic\":", errand->is_transaction);
     add_if_set(plan, ",\"mixed\":", wire->has_growth && wire->has_removal);
@@ -243,9 +243,7 @@ static void write_plan(struct wire *wire, const struct operation *first, struct 
 static void add_missing_key(struct wire *wire) {
     struct piece piece = {.key = wire->last_key};
     memset(piece.generation.digits, '0', GENERATION_LEN);
-    piece_write_name(&wire->item, &piece);
-    write_bulk(&wire->names, text_slice(&wire->item).bytes);
-    text_restart(&wire->item);
+    piece_write_argument(&wire->names, &piece);
     wire->key_count++;
 }
 
@@ -269,9 +267,7 @@ void wire_write(struct operation *first, unsigned flags, struct text *out) {
     held_write(first, &wire.item);
 
     write_header(out, '*', (int64_t)(5 + wire.key_count + wire.argument_count));
-    write_word(out, flags & WIRE_SOURCE ? "EVAL" : "EVALSHA");
-    write_bulk(out, flags & WIRE_SOURCE ? (struct span){splits->script, splits->script_len}
-                                        : (struct span){splits->sha, SHA_LEN});
+    script_write_call(&splits->script, flags & WIRE_SOURCE, out);
     write_number(out, (int64_t)wire.key_count);
     text_append(out, text_slice(&wire.names).bytes);
     write_bulk(out, text_slice(&plan).bytes);
