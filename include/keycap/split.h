@@ -62,6 +62,9 @@ enum split_way {
 
 enum split_way split_way(const struct splitter *splitter, const struct statement *statement);
 
+/* Whether its first key was split when this thread last saw it. */
+bool splitter_has_seen(const struct splitter *splitter, const struct statement *statement);
+
 /* A long reply is in two parts, so that it need not be copied. All of it is borrowed. */
 struct split_reply {
     enum outcome outcome;
@@ -106,6 +109,8 @@ void errand_start_together(struct errand *errand);
  * and needs no MULTI of its own. */
 void errand_begin_transaction(struct errand *errand, struct statement *const *statements,
                               size_t count);
+/* False if the statement is none of the errand's concern. */
+bool errand_add_queued(struct errand *errand, const struct statement *statement, void *tag);
 void errand_start_transaction(struct errand *errand, bool is_whole);
 /* `reply_for` gives Redis's reply to each statement. It is NULL if the transaction did not run. */
 void errand_resume(struct errand *errand, struct slice (*reply_for)(void *tag));

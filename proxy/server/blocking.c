@@ -43,6 +43,18 @@ static bool is_move(const struct statement *statement) {
     return statement->command->flags & COMMAND_GROWS;
 }
 
+static size_t time_position(const struct statement *statement) {
+    struct key_list keys = statement_keys(statement);
+    return key_position(&keys, 0) > 1 ? 1 : statement->argc - 1;
+}
+
+/* Redis has the last word on a time that looks wrong. */
+static bool has_wait(const struct statement *statement, int64_t wait) {
+    double seconds = 0;
+    return wait > 0 ||
+           (span_to_double(statement->argv[time_position(statement)], &seconds) && seconds == 0);
+}
+
 static void source_is_ready(struct batch *batch) {
     struct job *job = job_resume(batch);
     if (!job)
@@ -68,7 +80,7 @@ static void wait_for_source(struct job *job) {
     const struct statement *statement = job->statement;
     struct key_list keys = statement_keys(statement);
     struct span source = statement->argv[key_position(&keys, 0)];
-    size_t time_at = key_position(&keys, 0) > 1 ? 1 : statement->argc - 1;
+    size_t time_at = time_position(statement);
     struct span seconds = statement->argv[time_at];
     struct text request = {0};
     char rest[32];
@@ -150,12 +162,10 @@ static void start_move(struct job *job, int64_t wait) {
     bool has_sides = statement->argc > 4;
     struct span move[] = {has_sides ? SPAN("LMOVE") : SPAN("RPOPLPUSH"), argv[1], argv[2],
                           argv[has_sides ? 3 : 0], argv[has_sides ? 4 : 0]};
-    double seconds = 0;
     job->stand_in =
         statement_make(job->client->worker->router->topology.commands, has_sides ? 5 : 3, move);
     job->deadline = wait > 0 ? client_now(job->client) + wait : 0;
-    /* Redis has the last word on a time that looks wrong. */
-    if (wait > 0 || (span_to_double(argv[statement->argc - 1], &seconds) && seconds == 0))
+    if (has_wait(statement, wait))
         try_move(job);
     else
         wait_for_source(job);
@@ -205,7 +215,12 @@ enum progress handle_split_blocking(struct client *client, const struct statemen
         return PROGRESS_HELD;
     job->is_split = true;
     job->deadline = wait > 0 ? client_now(client) + wait : 0;
-    try_errand(job);
+    /* A pop that meets a head fails harmlessly. */
+    if (is_move(statement) || !has_wait(statement, wait) ||
+        splitter_has_seen(client->worker->splitter, statement))
+        try_errand(job);
+    else
+        wait_for_source(job);
     return PROGRESS_TAKEN;
 }
 

@@ -241,12 +241,13 @@ static void gauged(void *context, enum outcome outcome, struct slice refusal) {
 }
 
 /* Ends the transaction without running it. */
-static enum progress abort_with(struct client *client, struct span reply) {
+static enum progress abort_with(struct client *client, struct slice reply) {
     if (!transaction_catch_up(client))
         return PROGRESS_HELD;
     if (client->transaction->spoiled)
-        reply = SPAN("-EXECABORT Transaction discarded because of previous errors.\r\n");
-    client_answer(client, reply);
+        reply =
+            slice_borrow(SPAN("-EXECABORT Transaction discarded because of previous errors.\r\n"));
+    request_answer(request_new(client), reply);
     transaction_end(client);
     return PROGRESS_TAKEN;
 }
@@ -265,11 +266,12 @@ enum progress handle_exec(struct client *client, const struct statement *stateme
     if (!transaction)
         return forward_to(client, statement, (struct call){.slot = NO_SLOT});
     if (transaction->spoiled || spans_slots(client))
-        return abort_with(client, SPAN(CROSSSLOT_ERROR));
+        return abort_with(client, slice_borrow(SPAN(CROSSSLOT_ERROR)));
     if (transaction->answer.block)
-        return abort_with(client, text_slice(&transaction->answer).bytes);
+        return abort_with(client, text_slice(&transaction->answer));
     if (client->watch.broken)
-        return abort_with(client, client_protocol(client) == 3 ? SPAN("_\r\n") : SPAN("*-1\r\n"));
+        return abort_with(
+            client, slice_borrow(client_protocol(client) == 3 ? SPAN("_\r\n") : SPAN("*-1\r\n")));
 
     bool alone = transaction->needs_finishing || transaction->swaps || client->watch.active ||
                  transaction->needs_own_links || client->split;

@@ -2,7 +2,7 @@
  *
  * Bytes are framed where they were read, in the thread's scratch space. Only what cannot be used at
  * once stays with the client: in its inbox, and behind that in its backlog. */
-#include "split.h"
+#include "transaction.h"
 
 enum {
     SMALL_REQUEST = LOOP_SCRATCH_SIZE / 2,
@@ -88,6 +88,12 @@ static struct frame_limits limits_of(const struct client *client) {
         client->logged_in || client->failure != OUTCOME_REPLY};
 }
 
+/* The request has run already, and is offered only to be taken. */
+static bool is_answered(const struct client *client) {
+    return client->split_verdict == SPLIT_ANSWERED ||
+           (client->transaction && client->transaction->answer.block);
+}
+
 static inline enum progress offer(struct client *client, const struct frame *frame,
                                   struct slice input, bool is_tight) {
     struct statement statement = {
@@ -99,7 +105,7 @@ static inline enum progress offer(struct client *client, const struct frame *fra
         statement.request.block = input.block;
     client->ends_input = frame->length == input.bytes.len;
     if (is_tight && client->failure == OUTCOME_REPLY && !has_headroom(client) &&
-        frame->length < SMALL_REQUEST)
+        !is_answered(client) && frame->length < SMALL_REQUEST)
         return dispatch_later(client, OUTCOME_NO_ROOM);
     return dispatch(client, &statement);
 }

@@ -72,12 +72,18 @@ static void answer_in_parts(struct request *request, const struct split_reply *r
     request_answer(request, slice_borrow(SPAN("")));
 }
 
+bool split_reply_is_refused(struct client *client, const struct split_reply *reply,
+                            struct text *out) {
+    bool starts_later = reply->start.bytes.len == 0 && reply->rest->head;
+    return reply->statement->command->flags & COMMAND_READS &&
+           reply_is_refused(&client->writer, reply->statement,
+                            starts_later ? reply->rest->head->slice.bytes : reply->start.bytes,
+                            reply->start.bytes.len + reply->rest->bytes, out);
+}
+
 static void answer(void *turn, void *tag, const struct split_reply *reply) {
     struct client *client = ((struct split_turn *)turn)->client;
     struct request *request = tag;
-    struct span start = reply->start.bytes.len > 0 || !reply->rest->head
-                            ? reply->start.bytes
-                            : reply->rest->head->slice.bytes;
     size_t len = reply->start.bytes.len + reply->rest->bytes;
     struct text refusal = {0};
     split_account(client, reply);
@@ -86,8 +92,7 @@ static void answer(void *turn, void *tag, const struct split_reply *reply) {
         return;
     }
     traffic_note_length(request, reply->statement, len);
-    if (reply->statement->command->flags & COMMAND_READS &&
-        reply_is_refused(&client->writer, reply->statement, start, len, &refusal))
+    if (split_reply_is_refused(client, reply, &refusal))
         request_answer_text(request, &refusal);
     else if (reply->rest->bytes > 0)
         answer_in_parts(request, reply);

@@ -37,6 +37,9 @@ void split_set_preamble(struct client *client);
 void *split_turn_end(struct split_turn *turn);
 void split_see(void *turn, struct span key, enum value_type type, int64_t size, bool is_split);
 void split_refuse(void *turn, struct span key, struct span reason);
+/* By a reply budget. If so, writes the error. */
+bool split_reply_is_refused(struct client *client, const struct split_reply *reply,
+                            struct text *out);
 /* Tells the budgets what a step has done to a key with another rule. */
 void split_account(struct client *client, const struct split_reply *reply);
 #define FORBIDDEN_NAME_ERROR                                                                       \

@@ -35,17 +35,20 @@ static void answer(void *context, void *tag, const struct split_reply *reply) {
         }
         exec->is_refused = true;
     } else if (reply->outcome == OUTCOME_REPLY) {
-        split_reply_write(reply, &item->revised);
+        if (!split_reply_is_refused(turn->client, reply, &item->revised))
+            split_reply_write(reply, &item->revised);
     } else if (!write_failure(turn->client, reply->outcome, &item->revised)) {
         exec->outcome = OUTCOME_IN_DOUBT;
     }
 }
 
-static void write_items(const struct split_exec *exec, struct text *out) {
+static void write_items(struct split_exec *exec, struct text *out) {
     write_header(out, '*', (int64_t)exec->count);
-    for (const struct item *item = exec->items; item < exec->items + exec->count; item++)
+    for (struct item *item = exec->items; item < exec->items + exec->count; item++) {
         text_append(out,
                     item->revised.block ? text_slice(&item->revised).bytes : item->original.bytes);
+        text_release(&item->revised);
+    }
 }
 
 static void finish(void *context) {
@@ -64,6 +67,7 @@ static void finish(void *context) {
             write_items(exec, &exec->refusal);
         exec->transaction->answer = exec->refusal;
         exec->refusal.block = NULL;
+
         client_question_answered(client, exec->outcome);
     }
     for (size_t i = 0; i < exec->count; i++)
@@ -116,12 +120,8 @@ bool split_prepares_exec(struct client *client) {
     exec->transaction = transaction;
     exec->count = transaction->count;
     errand_begin_transaction(errand, transaction->statements, transaction->count);
-    for (size_t i = 0; i < transaction->count; i++) {
-        enum split_way way = split_way(splitter, transaction->statements[i]);
-        if (is_concerned(way))
-            errand_add(errand, transaction->statements[i], way, &exec->items[i]);
-        is_whole &= is_concerned(way);
-    }
+    for (size_t i = 0; i < transaction->count; i++)
+        is_whole &= errand_add_queued(errand, transaction->statements[i], &exec->items[i]);
     client->busy = true;
     errand_start_transaction(errand, is_whole);
     return true;

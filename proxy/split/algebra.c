@@ -34,9 +34,10 @@ static void put_first_source_last(struct listing *listing) {
 
 struct algebra *algebra_new(enum product product, struct listing *listing) {
     int64_t members = 0;
-    for (size_t i = 0; i < listing->source_count; i++) {
-        if (product == PRODUCT_UNION || (i == 0) == (product == PRODUCT_INTERSECTION))
-            members += listing->sources[i].count;
+    for (const struct part *part = listing->parts; part < listing->parts + listing->part_count;
+         part++) {
+        if (product == PRODUCT_UNION || (part->source == 0) == (product == PRODUCT_INTERSECTION))
+            members += part->count;
     }
     size_t capacity = (size_t)(members + members / 2 + 1);
     if (!account_has_room(size_of(capacity)))

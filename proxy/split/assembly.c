@@ -3,6 +3,9 @@
 #include "gather.h"
 #include "plan.h"
 
+#include <inttypes.h>
+#include <xxhash.h>
+
 struct assembly {
     struct task task;
     struct operation *operation;
@@ -12,6 +15,7 @@ struct assembly {
     struct text opening;
     struct text scratch;
     struct algebra *algebra;
+    XXH3_state_t *digest;
     struct bit_range bits;
     int64_t offset; /* in the string, for the bit commands */
     int64_t tally;  /* elements or bits; or the bit's position */
@@ -19,6 +23,11 @@ struct assembly {
 
 static bool is_string(const struct step *step) {
     return step->product >= PRODUCT_STRING;
+}
+
+/* What has been popped must reach the client. */
+static bool has_written(const struct step *step) {
+    return (step->flags & (STEP_WRITES | STEP_STORES)) == STEP_WRITES;
 }
 
 static void emit(struct assembly *assembly, struct slice bytes) {
@@ -31,9 +40,9 @@ static void emit_scratch(struct assembly *assembly) {
     text_restart(&assembly->scratch);
 }
 
-/* Writes elements backwards, or in a random order. */
+/* Writes `wanted` elements: from the last backwards, or at random. */
 static void write_reordered(const struct step *step, int protocol, const struct part *parts,
-                            size_t part_count, struct text *out) {
+                            size_t part_count, int64_t wanted, struct text *out) {
     size_t count = 0;
     for (size_t i = 0; i < part_count; i++)
         count += (size_t)parts[i].count;
@@ -42,12 +51,11 @@ static void write_reordered(const struct step *step, int protocol, const struct 
         for (struct span items = parts[i].data.bytes; items.len > 0 && taken < count;)
             elements[taken++] = shape_take(step->shape, &items);
     }
-    uint64_t noise = arc4random();
-    for (size_t left = count; left > 0; left--) {
-        noise = noise * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-        size_t chosen = step->flags & STEP_SHUFFLES ? (noise >> 32) % left : left - 1;
+    for (size_t left = count; wanted-- > 0 && left > 0;) {
+        size_t chosen = step->flags & STEP_SHUFFLES ? noise() % left : left - 1;
         shape_elements(step->shape, protocol, elements[chosen], out);
-        elements[chosen] = elements[left - 1];
+        if (!(step->flags & STEP_REPEATS))
+            elements[chosen] = elements[--left];
     }
     account_free(elements, (count + 1) * sizeof *elements);
 }
@@ -65,10 +73,11 @@ static size_t take_elements(struct assembly *assembly) {
         if (step->flags & STEP_COUNTS)
             text_restart(&assembly->scratch);
     } else if (step->flags & STEP_SHUFFLES) {
-        write_reordered(step, protocol, listing->parts, listing->part_count, &assembly->scratch);
+        write_reordered(step, protocol, listing->parts, listing->part_count, assembly->tally,
+                        &assembly->scratch);
         assembly->next_part = listing->part_count;
     } else if (step->flags & STEP_REVERSES) {
-        write_reordered(step, protocol, part, 1, &assembly->scratch);
+        write_reordered(step, protocol, part, 1, part->count, &assembly->scratch);
     } else if (step->shape <= SHAPE_MAP || (protocol == 2 && step->shape < SHAPE_SCORED_NESTED)) {
         emit(assembly, part->data);
     } else {
@@ -83,6 +92,8 @@ static void take_bytes(struct assembly *assembly, struct slice bytes) {
     enum product product = assembly->operation->step.product;
     if (product == PRODUCT_BIT_COUNT)
         assembly->tally += bits_count(&assembly->bits, assembly->offset, bytes.bytes);
+    else if (product == PRODUCT_DIGEST)
+        XXH3_64bits_update(assembly->digest, bytes.bytes.data, bytes.bytes.len);
     else if (product != PRODUCT_BIT_POSITION)
         emit(assembly, bytes);
     else if (assembly->tally < 0)
@@ -119,7 +130,7 @@ static struct slice next_bytes(struct splitter *splitter, struct part *part) {
 }
 
 static bool frames_strings(enum product product) {
-    return product != PRODUCT_BIT_COUNT && product != PRODUCT_BIT_POSITION;
+    return product < PRODUCT_DIGEST || product == PRODUCT_BIT_FIELDS;
 }
 
 /* Ends one string of the reply, and begins the next. */
@@ -180,6 +191,8 @@ static void finish_strings(struct assembly *assembly, int protocol) {
             windows = text_slice(&assembly->scratch).bytes;
         bits_write_fields(operation->statement, windows, protocol, opening);
         outbox_clear(&operation->rest);
+    } else if (product == PRODUCT_DIGEST) {
+        text_printf(opening, "$16\r\n%016" PRIx64 "\r\n", XXH3_64bits_digest(assembly->digest));
     } else if (!frames_strings(product)) {
         write_header(opening, ':',
                      product == PRODUCT_BIT_COUNT ? assembly->tally : bit_position(assembly));
@@ -223,6 +236,10 @@ static void take_turn(struct task *task) {
     struct operation *operation = assembly->operation;
     for (size_t work = 0; assembly->next_part < assembly->listing.part_count &&
                           operation->state != OPERATION_DONE;) {
+        if (work >= TURN_BYTES && !has_written(&operation->step) && !account_has_room(0)) {
+            operation_fail(operation, OUTCOME_NO_ROOM);
+            break;
+        }
         if (work >= TURN_BYTES) {
             loop_yield(operation->errand->splitter->router->loop, task);
             return;
@@ -234,26 +251,40 @@ static void take_turn(struct task *task) {
     listing_release(&assembly->listing);
     text_release(&assembly->scratch);
     algebra_free(assembly->algebra);
+    XXH3_freeState(assembly->digest);
     account_free(assembly, sizeof *assembly);
     errand_release(operation->errand);
 }
 
 /* Returns the memory that the reply will take besides what is held already. */
 static size_t prepare(struct assembly *assembly) {
-    const struct operation *operation = assembly->operation;
+    struct operation *operation = assembly->operation;
     struct listing *listing = &assembly->listing;
     size_t bytes = 0;
     for (struct part *part = listing->parts; part < listing->parts + listing->part_count; part++) {
         if (!(part->flags & (PART_INLINE | PART_ZEROS)))
             held_fill(operation, part);
+        if (part->data.block)
+            part_open(part, operation->step.shape);
         if (part->flags & (PART_COMPRESSED | PART_ZEROS) && frames_strings(operation->step.product))
             bytes += (size_t)part->count;
         else if (part->data.bytes.len < LARGE_MESSAGE || operation->step.shape > SHAPE_MAP ||
-                 operation->step.flags & STEP_REVERSES)
+                 operation->step.flags & (STEP_REVERSES | STEP_PICKS))
             bytes += part->data.bytes.len;
         assembly->tally += is_string(&operation->step) ? 0 : part->count;
     }
-    if (!frames_strings(operation->step.product)) {
+    /* Too many picks for one step are made here, from the whole key. */
+    if (operation->step.flags & STEP_PICKS && span_starts(listing->extra, ":1")) {
+        int64_t picks = llabs(operation->step.most);
+        operation->step.flags |= STEP_SHUFFLES | (operation->step.most < 0 ? STEP_REPEATS : 0);
+        bytes = (size_t)assembly->tally * sizeof(struct span) +
+                (bytes / (size_t)max_i64(assembly->tally, 1) + 8) * (size_t)picks * 3;
+        assembly->tally = picks;
+    }
+    if (operation->step.product == PRODUCT_DIGEST) {
+        assembly->digest = XXH3_createState();
+        XXH3_64bits_reset(assembly->digest);
+    } else if (!frames_strings(operation->step.product)) {
         int64_t size = 0;
         reply_to_integer(listing->extra, &size);
         assembly->bits = bit_range_of(operation->statement, size);
@@ -269,9 +300,7 @@ void assembly_start(struct operation *operation, struct slice signal, struct spa
     *assembly = (struct assembly){.task.run = take_turn, .operation = operation};
     listing_read(&assembly->listing, signal, items);
     size_t bytes = prepare(assembly);
-    /* What has been popped must reach the client. */
-    bool has_written = (step->flags & (STEP_WRITES | STEP_STORES)) == STEP_WRITES;
-    bool has_room = bytes < TURN_BYTES || has_written || account_has_room(bytes);
+    bool has_room = bytes < TURN_BYTES || has_written(step) || account_has_room(bytes);
     if (step->product >= PRODUCT_UNION && step->product <= PRODUCT_DIFFERENCE) {
         assembly->algebra = algebra_new(step->product, &assembly->listing);
         assembly->tally = 0;

@@ -75,13 +75,21 @@ local function join(split, row)
     end
 end
 
+-- The piece that a merge joins the others to.
+function balance.first(split)
+    local is_hashed = split.type == "hash" or split.type == "set"
+    return trees.edge(is_hashed and split.hashed or split.ordered, 1)
+end
+
 local function fit(split, row, weighs)
     local most_bytes = split.bytes * FULL
     if weighs then
-        trees.change(row, 0, run.weigh(row.name, row.count, row.payload, most_bytes) - row.weight)
+        local weight = run.weigh(row.name, row.count, row.payload, most_bytes, row.id)
+        trees.change(row, 0, weight - row.weight)
     end
-    if row.id == split.source or split.merging > 0 then return end
-    local shares = math.max(row.count / split.elements, most_bytes > 0 and row.weight / most_bytes or 0)
+    if row.id == split.source or split.merging and row == balance.first(split) then return end
+    local shares = math.max(row.count / split.elements,
+        most_bytes > 0 and row.weight / most_bytes or 0)
     if shares <= 1 or row.count == 1 then
         local joined = row.shrunk and join(split, row)
         return joined and fit(split, joined, weighs)

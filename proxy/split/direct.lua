@@ -22,7 +22,7 @@ if checks > 0 and not (check and check("XADD", KEYS[1], "*", "a", "b") and
     return
 end
 local SIZE, UNDO = is_hash > 0 and "HLEN" or "SCARD", is_hash > 0 and "HDEL" or "SREM"
-local READS, ADDS, REWRITES, INCREMENTS, REMOVES = 0, 1, 2, 3, 4
+local READS, REWRITES, INCREMENTS, REMOVES = 0, 2, 3, 4
 
 local function patch(at, bytes)
     state = state:sub(1, at - 1) .. bytes .. state:sub(at + #bytes)
@@ -41,7 +41,8 @@ local function note_change(route, delta, count)
         elseif page > 1 then
             call("BITFIELD", KEYS[page], "INCRBY", "u48", offset * 8, delta)
         else
-            patch(ROOT_AT + offset, struct.pack(">I6", decode(">I6", state, ROOT_AT + offset) + delta))
+            local at = ROOT_AT + offset
+            patch(at, struct.pack(">I6", decode(">I6", state, at) + delta))
         end
     end
 end
@@ -55,7 +56,8 @@ local function perform(kind, at, last)
     end
     if most_bytes > 0 and kind ~= READS and kind ~= REMOVES then
         local memory = try("MEMORY", "USAGE", piece)
-        if type(memory) ~= "number" or memory + #ARGV[last] + #ARGV[at + 2] > most_bytes then return end
+        local payload = #ARGV[last] + #ARGV[at + 2]
+        if type(memory) ~= "number" or memory + payload > most_bytes then return end
     end
     if kind == INCREMENTS and count >= most then return end
     local reply = try(unpack(ARGV, at, last))

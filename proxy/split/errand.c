@@ -1,7 +1,7 @@
 /* Takes a client's operations through their stages, and answers them in order. */
 #include "plan.h"
 
-enum { RECORD_POLL_MS = 2 };
+enum { RECORD_POLL_MS = 2, CONGESTED_POLL_MS = 10 };
 
 static struct loop *loop_of(const struct errand *errand) {
     return errand->splitter->router->loop;
@@ -31,6 +31,15 @@ static void wake(evutil_socket_t fd, short events, void *context) {
     errand_release(context);
 }
 
+static void sleep_a_moment(struct errand *errand) {
+    if (!errand->timer) {
+        errand->timer = evtimer_new(loop_of(errand)->base, wake, errand);
+        DL_APPEND2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper);
+    }
+    errand_hold(errand);
+    timer_start(errand->timer, errand->caller->congested ? CONGESTED_POLL_MS : RECORD_POLL_MS);
+}
+
 /* Other processes must know of a prefix before a key under it is split. */
 static bool awaits_record(struct operation *operation) {
     struct errand *errand = operation->errand;
@@ -46,12 +55,7 @@ static bool awaits_record(struct operation *operation) {
                               !errand->caller->closed && !splitter->stopping;
     if (!operation->needs_record)
         return false;
-    if (!errand->timer) {
-        errand->timer = evtimer_new(loop_of(errand)->base, wake, errand);
-        DL_APPEND2(splitter->sleepers, errand, prev_sleeper, next_sleeper);
-    }
-    errand_hold(errand);
-    timer_start(errand->timer, RECORD_POLL_MS);
+    sleep_a_moment(errand);
     return true;
 }
 
@@ -100,6 +104,7 @@ static void finish(struct errand *errand) {
         DL_DELETE2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper);
     }
     text_release(&errand->preamble);
+    transaction_release(errand);
     account_free(errand, sizeof *errand);
     hooks->finish(context);
 }
@@ -117,7 +122,10 @@ static void advance(struct task *task) {
         } else if (operation->state == OPERATION_DONE) {
             if (!awaits_record(operation) && !staging_clean(operation))
                 deliver_first(errand);
+        } else if (errand->has_sent && errand->caller->congested && !errand->splitter->stopping) {
+            sleep_a_moment(errand);
         } else if (!operation_prepare(operation) && operation->state == OPERATION_READY) {
+            errand->has_sent = true;
             wave_send(operation);
         }
     }
@@ -166,8 +174,8 @@ void errand_add_upkeep(struct errand *errand, enum upkeep upkeep, struct span ke
         text_printf(&step->settings, ",\"generation\":\"%.*s\"", GENERATION_LEN,
                     piece.generation.digits);
     if (upkeep == UPKEEP_SPLIT)
-        step_set(step, "unmerges", 1);
-    step->flags |= upkeep == UPKEEP_JUDGE ? 0 : STEP_WRITES;
+        step_set(step, "thorough", 1);
+    step->flags |= (upkeep == UPKEEP_JUDGE ? 0 : STEP_WRITES) | (is_piece ? STEP_NEVER_WAITS : 0);
     operation->needs_record = upkeep <= UPKEEP_SPLIT;
     errand->is_upkeep = upkeep != UPKEEP_COLLECT;
     errand_append(errand, operation, tag);

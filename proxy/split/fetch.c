@@ -33,11 +33,10 @@ static struct held *held_find(const struct operation *operation, const struct pa
     return held;
 }
 
-bool held_fill(const struct operation *operation, struct part *part) {
+void held_fill(const struct operation *operation, struct part *part) {
     const struct held *held = held_find(operation, part);
     if (held)
-        part->data = content_of(held->reply);
-    return held;
+        part->data = held->reply;
 }
 
 void held_write(const struct operation *operation, struct text *out) {
@@ -73,8 +72,10 @@ static bool is_wanted(const struct fetch *fetch, const struct part *part) {
 /* A piece that has gone meanwhile is left for the next step to account for. */
 static void hold(struct operation *operation, const struct part *part, struct slice reply) {
     struct held *held = held_find(operation, part);
-    bool is_empty = operation->step.fetch == FETCH_COPY ? !span_starts(reply.bytes, ":1")
-                                                        : content_of(reply).bytes.len == 0;
+    bool is_empty =
+        operation->step.fetch == FETCH_COPY
+            ? !span_starts(reply.bytes, ":1")
+            : reply_open(reply.bytes, &(struct span){0}) <= 0 && reply_text(reply.bytes).len == 0;
     if (held)
         held_remove(operation, held);
     if (is_empty && operation->step.fetch != FETCH_MATCH)

@@ -21,7 +21,7 @@ struct part {
     int64_t count;
     unsigned flags;
     size_t source;
-    struct slice data; /* borrowed: a string's bytes, or a collection's items */
+    struct slice data; /* borrowed */
 };
 
 /* A key, or one window on it. */
@@ -43,14 +43,13 @@ struct listing {
 /* listing.c. `items` are the signal's, after its name. */
 void listing_read(struct listing *listing, struct slice signal, struct span items);
 void listing_release(struct listing *listing);
-/* The bytes of a bulk, or the items of a list. */
-struct slice content_of(struct slice reply);
+/* Turns its data from a whole reply into the bytes of a string, or the items of a list. */
+void part_open(struct part *part, enum shape shape);
 
 /* fetch.c */
 /* Makes the errand busy until the operation holds the listed pieces. */
 void fetch_start(struct operation *operation, struct slice signal, struct span items);
-/* False if it is not held. */
-bool held_fill(const struct operation *operation, struct part *part);
+void held_fill(const struct operation *operation, struct part *part);
 void held_write(const struct operation *operation, struct text *out);
 void held_free(struct operation *operation);
 

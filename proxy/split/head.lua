@@ -11,7 +11,7 @@ local ZEROS = 2
 
 local function decode(key, state)
     local kind, generation, _, stamp, shape, last_id, elements, bytes, horizon, source, cursor,
-        merging, depth, hashed, ordered_depth, ordered, trash_depth, trash =
+        flags, depth, hashed, ordered_depth, ordered, trash_depth, trash =
         struct.unpack(STATE, state)
     local rule = key.rule
     if rule and (rule.bytes or rule.elements and kind ~= TYPES.string) then
@@ -19,8 +19,9 @@ local function decode(key, state)
     end
     local split = {key = key, type = TYPES[kind], generation = generation, stamp = plan.stamp,
         old_stamp = stamp, shape = shape, last_id = last_id, elements = elements, bytes = bytes,
-        horizon = horizon, source = source, cursor = cursor, merging = merging, nodes = {},
-        fresh = {}, touched = {}, name_of = rights.namer(key.name, key.tag, generation)}
+        horizon = horizon, source = source, cursor = cursor, merging = flags % 2 == 1,
+        era = math.floor(flags / 2), nodes = {}, fresh = {}, touched = {},
+        name_of = rights.namer(key.name, key.tag, generation)}
     split.hashed = trees.load(split, depth, hashed)
     split.ordered = trees.load(split, ordered_depth, ordered)
     split.trash = trees.load(split, trash_depth, trash)
@@ -48,11 +49,11 @@ end
 local function encode(split, generation)
     local hashed, ordered, trash = split.hashed.root, split.ordered.root, split.trash.root
     local one, two, three = trees.encode(hashed), trees.encode(ordered), trees.encode(trash)
-    local is_reshaped = split.hashed.reshaped or split.trash.reshaped or split.merging > 0
+    local is_reshaped = split.hashed.reshaped or split.trash.reshaped or split.merging
     return struct.pack(STATE, TYPES[split.type], generation, head.size(split), split.stamp,
         is_reshaped and split.stamp or split.shape, split.last_id, split.elements, split.bytes,
-        split.horizon, split.source, split.cursor, split.merging, hashed.depth, #one, one,
-        ordered.depth, #two, two, trash.depth, #three, three)
+        split.horizon, split.source, split.cursor, split.era * 2 + (split.merging and 1 or 0),
+        hashed.depth, #one, one, ordered.depth, #two, two, trash.depth, #three, three)
 end
 
 local function write(key, id, state)
@@ -94,7 +95,7 @@ function head.create(key, kind, vacate)
     vacate(split)
     write(key, EPOCH .. "-1", state)
     if deadline then head.expire(key.name, deadline) end
-    key.split, split.retimes = split, deadline
+    key.split, key.is_new, split.retimes, split.may_be_gone = split, true, deadline, deadline
     return split
 end
 
@@ -111,7 +112,7 @@ local function view(key, kind)
         run.signal(size.err:find("WRONGTYPE") and "wrongtype" or "failed", size.err)
     end
     local split = {key = key, type = kind, plain = true, stamp = 0, last_id = 0, source = 0,
-        elements = 1 / 0, bytes = 1 / 0, merging = 0, nodes = {}, fresh = {}, touched = {},
+        elements = 1 / 0, bytes = 1 / 0, nodes = {}, fresh = {}, touched = {},
         name_of = function() return key.name end}
     split.hashed, split.ordered = trees.load(split, 0, ""), trees.load(split, 0, "")
     if size > 0 then
@@ -217,8 +218,10 @@ end
 -- A piece is missing. Returns whether the whole key now counts as evicted.
 function head.evict(key)
     local memory = try("INFO", "memory")
-    return key.split and type(memory) == "string" and not memory:find("maxmemory:0\r") and
-        not memory:find("policy:noeviction") and pcall(head.destroy, key)
+    if not key.split or type(memory) ~= "string" or memory:find("maxmemory:0\r") then return end
+    local evicts = memory:find("policy:allkeys") or
+        memory:find("policy:volatile") and key.split.horizon > 0
+    return evicts and pcall(head.destroy, key)
 end
 
 local function retime(split)
@@ -236,6 +239,8 @@ end
 
 function head.save(key)
     local split = key.split
+    -- Redis deletes a new head at once if the deadline that it took over has just passed.
+    if split.may_be_gone and call("EXISTS", key.name) == 0 then return head.discard(key) end
     split.last_member = nil
     local weighs = split.bytes > 0 or key.rule and key.rule.total_bytes
     for _, row in ipairs(split.touched) do
@@ -265,14 +270,17 @@ end
 
 -- Returns the note on a key that is, or was, split.
 function head.close(key)
+    if key.split then head.save(key) end
     local split = key.split
     if not split then return {key.index, "gone", "none", 0} end
-    head.save(key)
     if plan.warms then pcall(warm, split) end
     local may_compress = split.type == "string" and key.rule and key.rule.compress and
-        split.merging == 0 and split.ordered.size - split.cursor > split.bytes
+        not split.merging and split.ordered.size - split.cursor > split.bytes
     local is_untidy = split.source > 0 or split.trash.size > 0 or may_compress
-    return {key.index, is_untidy and "untidy" or "split", split.type, head.size(split)}
+    -- A flush may just have taken the record. On a cluster it is out of reach.
+    local lacks_record = key.is_new and plan.record and try("EXISTS", plan.record) == 0
+    return {key.index, is_untidy and "untidy" or "split", split.type, head.size(split),
+        lacks_record or nil}
 end
 
 return head

@@ -68,11 +68,15 @@ struct terms {
     uint32_t prefix_len;
     bool splits;
     bool compresses;
+    bool trims; /* a split key is not cut, nor refused for it */
     bool is_pinned;
     bool is_budgeted; /* by a rule that does not split, though it may only observe */
 };
 
 /* splits.c */
+enum { WAY_IN_TRANSACTION = 1, WAY_MAY_BE_SPLIT = 2 };
+enum split_way split_way_in(const struct splitter *splitter, const struct statement *statement,
+                            unsigned circumstances);
 struct terms terms_of(const struct splitter *splitter, struct span key);
 void key_pin(struct splits *splits, struct span key);
 bool key_is_hinted(const struct splitter *splitter, struct span key);
@@ -89,6 +93,8 @@ int64_t prefix_known(const struct splits *splits, struct span key);
 size_t prefix_length(const struct splits *splits, struct span key);
 /* Whether it is in the database's record. With `wants` it soon will be, and stays there. */
 bool prefix_is_recorded(struct splits *splits, int db, struct span prefix, bool wants);
+/* The record has been found missing. */
+void record_doubt(struct splits *splits, int db);
 /* These two need the lock, and make what they do not find. */
 struct database *database_find(struct splits *splits, int db);
 struct listed_prefix *listed_find(struct splits *splits, struct database *database,

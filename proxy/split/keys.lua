@@ -1,4 +1,4 @@
--- Steps on keys as wholes. Where it can, the command itself runs on the head, and the pieces follow.
+-- Steps on keys as wholes. Where it can, the command runs on the head, and the pieces follow.
 local run = ...
 local call, try, keys = redis.call, redis.pcall, {}
 local head, rights = run.use("head"), run.use("rights")
@@ -70,7 +70,9 @@ function keys.overwrite(op, _, list)
     end
     for _, key in ipairs(list) do
         head.reconcile(key)
-        if staged[key] and reply and reply ~= 0 and not run.failed(reply) then
+        -- A deadline that has passed leaves no key.
+        if staged[key] and reply and reply ~= 0 and not run.failed(reply) and
+            call("EXISTS", key.name) > 0 then
             run.use("strings").install(key, unpack(staged[key]))
             staged[key] = nil
         end
@@ -201,6 +203,7 @@ end
 function keys.memory(op, key)
     local total, split = native(op), key.split
     if run.failed(total) then return total end
+    if split.nodes[1] then head.save(key) end
     local last = op.at + (head.size(split) > run.plan.allowance and 2 or op.argc - 1)
     head.visit(split, function(row)
         total = total + (call("MEMORY", "USAGE", row.name, unpack(ARGV, op.at + 3, last)) or

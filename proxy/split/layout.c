@@ -171,7 +171,7 @@ static void read_state(struct span state, struct head *head) {
     struct span tables = span_from(state, merging_at + 1);
     head->is_settled = take_table(&tables, &head->depth, &head->root) &&
                        take_table(&tables, &depth, &other) && take_table(&tables, &depth, &other) &&
-                       other.len == 0 && !numbers[SOURCE] && !state.data[merging_at];
+                       other.len == 0 && !numbers[SOURCE] && !(state.data[merging_at] & 1);
 }
 
 bool head_read(struct span key, const struct span *entry, struct head *head) {

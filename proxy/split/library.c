@@ -10,8 +10,9 @@
     X(tree)                                                                                        \
     X(head)                                                                                        \
     X(items)                                                                                       \
-    X(balance) X(hashed) X(parts) X(ordered) X(search) X(scored) X(strings) X(keys) X(results)     \
-        X(totals) X(upkeep)
+    X(balance)                                                                                     \
+    X(hashed)                                                                                      \
+    X(parts) X(ordered) X(search) X(scored) X(strings) X(keys) X(results) X(totals) X(upkeep)
 #define DECLARE(name) extern const char name##_lua[];
 #define LIST(name) {#name, name##_lua},
 

@@ -2,12 +2,17 @@
 
 enum { RECORD_LEN = 4 * NUMBER_LEN + 1 };
 
-struct slice content_of(struct slice reply) {
-    if (reply_open(reply.bytes, &(struct span){0}) < 0)
-        reply.bytes = reply_text(reply.bytes);
-    else
-        reply_open(reply.bytes, &reply.bytes);
-    return reply;
+void part_open(struct part *part, enum shape shape) {
+    struct span reply = part->data.bytes;
+    int64_t count = reply_open(reply, &part->data.bytes);
+    if (count < 0) {
+        part->data.bytes = reply_text(reply);
+        return;
+    }
+    /* A row's count would be wrong for a piece that was changed round keycap. */
+    bool is_flat =
+        shape >= SHAPE_MAP && reply.data[0] != '%' && !span_starts(part->data.bytes, "*");
+    part->count = is_flat ? count / 2 : count;
 }
 
 static void read_source(struct listing *listing, struct span reply) {
@@ -35,7 +40,7 @@ static void read_source(struct listing *listing, struct span reply) {
         if (generation.len == GENERATION_LEN)
             memcpy(part->generation.digits, generation.data, GENERATION_LEN);
         if (part->flags & PART_INLINE)
-            part->data = content_of((struct slice){reply_take(&items), listing->signal.block});
+            part->data = (struct slice){reply_take(&items), listing->signal.block};
         source->count += part->count;
     }
 }

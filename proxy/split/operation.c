@@ -142,6 +142,10 @@ static bool plan_growth(struct operation *operation, const struct change *change
         else if (!operation->errand->changes_db && staging_is_wanted(operation, number, *value))
             staging_add(operation, number, value);
         return terms->bytes && change->count > terms->bytes;
+    } else if (change->kind == CHANGE_APPEND) {
+        const struct span *value = change->key + 1;
+        if (!operation->errand->changes_db && staging_is_wanted(operation, number, *value))
+            staging_add(operation, number, value);
     } else if (terms->bytes && !terms->is_pinned && operation->step.reach > 2 * terms->bytes) {
         step_set(&operation->step, "splits", operation->step.reach - terms->bytes);
         operation->step.flags |= STEP_NEVER_NATIVE | STEP_MOVES_HEADS;
@@ -188,8 +192,10 @@ static void plan_step(struct operation *operation, const struct planner *planner
         step_release(step);
         *step = (struct step){.type = type, .flags = flags | STEP_DIRECT | STEP_INVALID};
         step_is(step, "keys", "invalid");
+        /* Lua cannot run these, and Redis reads their arguments before it looks at the key. */
         operation->is_raw =
-            statement->command->handling == HANDLE_BLOCKING && !operation->errand->is_transaction;
+            !operation->errand->is_transaction &&
+            (statement->command->handling == HANDLE_BLOCKING || statement->argc >= LUA_ARGUMENTS);
         return;
     }
     int db = operation->errand->caller->pool->identity.db;

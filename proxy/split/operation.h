@@ -45,6 +45,7 @@ enum product {
     PRODUCT_STRING,
     PRODUCT_STRINGS,
     PRODUCT_RANGE, /* a string that is never nil */
+    PRODUCT_DIGEST,
     PRODUCT_BIT_COUNT,
     PRODUCT_BIT_POSITION,
     PRODUCT_BIT_FIELDS,
@@ -67,7 +68,10 @@ enum step_flag {
     STEP_MAY_THAW = 1 << 10,
     STEP_MOVES_HEADS = 1 << 11,
     STEP_INVALID = 1 << 12,
-    STEP_ONE_MEMBER = 1 << 13, /* and its piece of the hashed table is all that it touches */
+    STEP_PICKS = 1 << 15, /* `most` of them, with repeats if that is negative */
+    STEP_REPEATS = 1 << 16,
+    STEP_NEVER_WAITS = 1 << 14, /* for a migrating slot, whose keys then count as in use */
+    STEP_ONE_MEMBER = 1 << 13,  /* and its piece of the hashed table is all that it touches */
 };
 
 struct step {
@@ -105,6 +109,7 @@ struct operation {
     bool is_scripted;   /* Redis's own reply has hinted at a head */
     bool is_raw;        /* it goes to Redis as it is, for Redis's own refusal */
     bool lacks_scripts; /* so Redis is also asked for the types of its keys */
+    bool asks_types_first;
     bool needs_record;
     bool has_awaited_adoption;
     bool is_untidy;
@@ -147,7 +152,9 @@ struct errand {
     struct operation *wave; /* the first of the calls in `batch` */
     bool sends_source;      /* Redis has not got the script */
     bool sends_singly;
+    bool has_sent;
     bool is_plain_wave;
+    bool is_unordered;
     struct head charted; /* what a direct wave goes by */
     bool checks_rights;
     bool is_upkeep; /* so it starts no chore */
@@ -159,7 +166,10 @@ struct errand {
     bool flushes_scripts;
     bool is_whole;
     bool needs_check;
+    bool goes_plain; /* its slot is migrating, and none of its keys is split */
     bool is_refused;
+    struct moved_key *moved_keys;
+    struct operation *preparing;
     struct operation *check; /* what a transaction's script starts with */
 };
 
@@ -231,6 +241,8 @@ void notes_take(struct operation *first, struct span notes);
 
 /* transaction.c. Takes a transaction one stage further. */
 void transaction_advance(struct errand *errand);
+void transaction_note_head(struct errand *errand, struct span key);
+void transaction_release(struct errand *errand);
 
 /* shape.c */
 void shape_reply(const struct step *step, int protocol, struct span reply, struct text *out);

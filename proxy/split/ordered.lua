@@ -110,7 +110,7 @@ function ordered.pop(op, _, keys)
 end
 
 local function push(split, at_front, words, first, last)
-    local most = split.merging > 0 and 1 / 0 or split.elements
+    local most = split.merging and at_front and 1 / 0 or split.elements
     local row = trees.edge(split.ordered, at_front and 1 or -1)
     if row then head.present(split, row) end
     while first <= last do

@@ -6,11 +6,18 @@ local trees, head = run.use("tree"), run.use("head")
 local COMPRESSED, ZEROS = 1, 2
 local INLINE, FETCHABLE = 4, 8
 
+-- keycap makes more than this by itself, from the whole key.
+local MOST_PICKS = 2048
+
 function parts.cover(tree, from, count, list)
     list = list or {}
     local row, offset
     while count > 0 do
-        if row then row, offset = trees.beside(row, 1), 0 else row, offset = trees.at_rank(tree, from) end
+        if row then
+            row, offset = trees.beside(row, 1), 0
+        else
+            row, offset = trees.at_rank(tree, from)
+        end
         local length = math.min(row.count - offset, count)
         list[#list + 1], count = {row = row, from = offset, count = length}, count - length
     end
@@ -66,6 +73,7 @@ local function describe(source, read)
             if not data or #data == 0 then run.signal("missing", split.key.index) end
             reply[#reply + 1], flags = data, flags + INLINE
         end
+        if split.type == "string" then run.spent = run.spent + part.count / 256 end
         records[i] = struct.pack(">I6I6I6I6B", row.id, row.stamp, part.from, part.count, flags)
     end
     reply[2] = table.concat(records)
@@ -121,9 +129,9 @@ function parts.reader(op)
     end
 end
 
-function parts.all(op, key)
+function parts.all(op, key, _, extra)
     local split = head.typed(key, op.type)
-    return parts.gather({parts.source(split, parts.whole(split))}, parts.reader(op))
+    return parts.gather({parts.source(split, parts.whole(split))}, parts.reader(op), extra)
 end
 
 local function draw(size, count, repeats)
@@ -149,6 +157,8 @@ function parts.pick(op, key)
         local reply = parts.all(op, key)
         if op.writes then head.destroy(key) end
         return reply
+    elseif math.abs(op.count) > MOST_PICKS and not op.writes then
+        return parts.all(op, key, nil, 1)
     end
     local list, ends = {split = split}, 0
     for _, rank in ipairs(draw(size, math.abs(op.count), op.count < 0)) do

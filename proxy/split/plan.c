@@ -40,6 +40,9 @@ const struct planner *planner_find(const struct statement *statement, enum value
         name = span_is(statement->argv[1], "encoding") ? "object|encoding" : "object";
     size_t at = bucket_of(name);
     *type = buckets[at].type;
+    if (statement->argc > 3 && (command_is(command, "set") || command_is(command, "delex")) &&
+        !string_form_is_planned(statement))
+        return NULL;
     return buckets[at].planner;
 }
 
@@ -197,7 +200,8 @@ bool plan_pick(const struct statement *statement, struct step *step, const char 
         step->product = PRODUCT_ELEMENT;
         step->shape = SHAPE_ARRAY;
     }
-    step->flags |= count < 0 ? STEP_SHUFFLES : 0;
+    step->flags |= STEP_PICKS | (count < 0 ? STEP_SHUFFLES : 0);
+    step->most = count;
     step_fetches(step, step->fetch_words);
     step_set(step, "count", max_i64(min_i64(count, LUA_EXACT), -LUA_EXACT));
     return step_is(step, "parts", "pick");

@@ -51,6 +51,10 @@ bool plan_multiple_pop(const struct statement *statement, struct step *step, con
                        const char *last);
 bool plan_timeout(struct span seconds);
 
+/* plan_strings.c. False for the forms of SET and DELEX that need the digest or the old value too.
+ */
+bool string_form_is_planned(const struct statement *statement);
+
 /* bits.c */
 plan_function plan_bitfield, plan_bit_range;
 

@@ -31,6 +31,14 @@ static bool hdel(const struct statement *statement, struct step *step) {
     return plan_lookup(statement, step);
 }
 
+static bool hgetdel(const struct statement *statement, struct step *step) {
+    int64_t count = 0;
+    step_set(step, "numbered", 1);
+    return span_is(statement->argv[2], "fields") && span_to_integer(statement->argv[3], &count) &&
+           count == (int64_t)statement->argc - 4 &&
+           plan_items(statement, step, (struct items){.lead = 2, .stride = 1});
+}
+
 static bool hrandfield(const struct statement *statement, struct step *step) {
     step->fetch_words = fields;
     return plan_pick(statement, step, "withvalues", pairs);
@@ -52,6 +60,7 @@ const struct planner hash_planners[] = {
     {"hsetnx", hsetnx, SHAPE_AS_IS, 0},
     {"hincrby", rewrite, SHAPE_COUNTER, 0},
     {"hincrbyfloat", rewrite, SHAPE_AS_IS, 0},
+    {"hgetdel", hgetdel, SHAPE_AS_IS, 0},
     {"hdel", hdel, SHAPE_AS_IS, 0},
     {0},
 };

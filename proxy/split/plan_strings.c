@@ -65,21 +65,74 @@ static bool getex(const struct statement *statement, struct step *step) {
     return get_and(statement, step, NULL);
 }
 
+static bool compares(const struct statement *statement, struct step *step, size_t operand,
+                     const char *tail) {
+    step->flags |= STEP_MAY_THAW;
+    step_set(step, "operand", (int64_t)operand);
+    step_set_json(step, "tail", tail);
+    if (span_is(statement->argv[operand - 1], "ifne") && operand > 2)
+        step_set(step, "differs", 1);
+    text_printf(&step->thaws, ",[0,%zu]", statement->argv[operand].len);
+    return step_is(step, "strings", "compare");
+}
+
+static bool is_comparison(struct span option) {
+    return span_is(option, "ifeq") || span_is(option, "ifne");
+}
+
 static bool set(const struct statement *statement, struct step *step) {
     struct text tail = {0};
     bool gets = false;
+    size_t operand = 0;
     text_append(&tail, SPAN("[\"SET\",1,2"));
     for (size_t i = 3; i < statement->argc; i++) {
         if (span_is(statement->argv[i], "get"))
             gets = true;
+        else if (is_comparison(statement->argv[i]) && i + 1 < statement->argc)
+            operand = ++i;
         else
             text_printf(&tail, ",%zu", i);
     }
     text_append(&tail, (struct span){"]", sizeof "]"});
-    bool is_planned =
-        gets ? get_and(statement, step, tail.block->data) : plan_overwrite(statement, step);
+    if (operand)
+        compares(statement, step, operand, tail.block->data);
+    else if (gets)
+        get_and(statement, step, tail.block->data);
+    else
+        plan_overwrite(statement, step);
     text_release(&tail);
-    return is_planned && statement->argc < LUA_ARGUMENTS;
+    return statement->argc < LUA_ARGUMENTS;
+}
+
+bool string_form_is_planned(const struct statement *statement) {
+    bool is_set = command_is(statement->command, "set");
+    bool gets = false;
+    bool has_comparison = false;
+    for (size_t i = 2 + is_set; i < statement->argc; i++) {
+        struct span option = statement->argv[i];
+        if (span_is(option, "ifdeq") || span_is(option, "ifdne"))
+            return false;
+        gets |= span_is(option, "get");
+        has_comparison |= is_comparison(option);
+        i += is_comparison(option);
+    }
+    return !gets || !has_comparison;
+}
+
+static bool delete_if(const struct statement *statement, struct step *step) {
+    if (statement->argc == 2)
+        return plan_overwrite(statement, step);
+    return statement->argc <= 4 && compares(statement, step, statement->argc - 1, "[\"UNLINK\",1]");
+}
+
+static bool digest(const struct statement *statement, struct step *step) {
+    (void)statement;
+    step_set(step, "unit", 1);
+    return reads(step, PRODUCT_DIGEST, 0, -1);
+}
+
+static bool msetex(const struct statement *statement, struct step *step) {
+    return statement->argc < LUA_ARGUMENTS && plan_overwrite(statement, step);
 }
 
 static bool mset(const struct statement *statement, struct step *step) {
@@ -126,6 +179,10 @@ const struct planner string_planners[] = {
     {"psetex", plan_overwrite, SHAPE_AS_IS, 0},
     {"mset", mset, SHAPE_AS_IS, 0},
     {"msetnx", mset, SHAPE_AS_IS, 0},
+    {"msetex", msetex, SHAPE_AS_IS, 0},
+    {"delex", delete_if, SHAPE_AS_IS, 0},
+    {"delifeq", delete_if, SHAPE_AS_IS, 0},
+    {"digest", digest, SHAPE_AS_IS, 0},
     {"append", append, SHAPE_AS_IS, 0},
     {"setrange", setrange, SHAPE_AS_IS, 0},
     {"incr", number, SHAPE_COUNTER, 0},

@@ -86,6 +86,14 @@ bool prefix_is_recorded(struct splits *splits, int db, struct span prefix, bool 
     return is_recorded;
 }
 
+void record_doubt(struct splits *splits, int db) {
+    pthread_mutex_lock(&splits->lock);
+    for (struct listed_prefix *listed = database_find(splits, db)->prefixes; listed;
+         listed = listed->hh.next)
+        listed->is_recorded &= !listed->is_listed;
+    pthread_mutex_unlock(&splits->lock);
+}
+
 bool splits_are_recorded(struct splits *splits) {
     bool are_recorded = splits->has_read_record;
     pthread_mutex_lock(&splits->lock);

@@ -143,6 +143,8 @@ void result_take(struct operation *operation, struct operation *first, struct sl
                              "-ERR string exceeds maximum allowed size (proto-max-bulk-len)\r\n")));
     } else if (span_is(name, "failed")) {
         take_failure(operation, reply_text(reply_take(&items)));
+    } else if (span_is(name, "plain")) {
+        operation->errand->goes_plain = true;
     } else if (span_is(name, "large")) {
         operation_fail(operation, OUTCOME_NO_ROOM);
     } else if (span_is(name, "lost")) {
@@ -169,30 +171,51 @@ static void note_split(struct operation *operation, struct span key, bool writes
         operation->needs_record |= writes;
 }
 
+static void report_whole(struct operation *operation, struct span key, enum value_type type,
+                         int64_t size, const char *reason) {
+    struct text reply = {0};
+    if (operation->errand->is_upkeep) {
+        write_error(&reply, "SPLITKEY key %s stays whole: %s", quote(key).text, reason);
+        operation_answer_text(operation, &reply);
+    }
+    if (log_allowed(LOG_KEY_STATE))
+        log_line("a key is over its budget on a write from %s: key %s has %" PRId64
+                 " %s, and stays whole: %s",
+                 operation->errand->client, quote(key).text, size,
+                 type == TYPE_STRING ? "value bytes" : "elements", reason);
+}
+
 static void take_note(struct operation *operation, const struct operand *key, struct span items,
                       bool writes) {
     struct errand *errand = operation->errand;
     struct span state = reply_text(reply_take(&items));
     enum value_type type = type_named(reply_text(reply_take(&items)));
     int64_t size = 0;
-    reply_to_integer(items, &size);
-    bool is_over = span_is(state, "over");
+    reply_to_integer(reply_take(&items), &size);
+    if (items.len > 0)
+        record_doubt(errand->splitter->splits, errand->caller->pool->identity.db);
+    bool is_cramped = span_is(state, "cramped");
+    bool has_expiring_fields = span_is(state, "expiring");
+    bool is_over = is_cramped || has_expiring_fields || span_is(state, "over");
     bool is_untidy = span_is(state, "untidy");
     bool is_split = is_untidy || span_is(state, "split");
     key_set_hint(errand->splitter, *key->name, is_split);
+    if (is_split && errand->stage != STAGE_NONE && !errand->is_whole)
+        transaction_note_head(errand, *key->name);
     if (is_split)
         note_split(operation, *key->name, writes);
     else if (!is_over)
         errand->splitter->splits->wants_sweep = true;
     if (errand->hooks->see && writes && (is_split || is_over))
         errand->hooks->see(errand->context, *key->name, type, size, is_split);
-    if (is_over && key->terms.is_pinned) {
-        if (log_allowed(LOG_KEY_STATE))
-            log_line("a key is over its budget on a write from %s: key %s has %" PRId64
-                     " %s, and stays whole because a command that cannot run on a split key has "
-                     "named it",
-                     errand->client, quote(*key->name).text, size,
-                     type == TYPE_STRING ? "value bytes" : "elements");
+    if (has_expiring_fields)
+        key_pin(errand->splitter->splits, *key->name);
+    if (is_cramped || has_expiring_fields || (is_over && key->terms.is_pinned)) {
+        report_whole(operation, *key->name, type, size,
+                     is_cramped ? "Redis has too little memory left to split it"
+                     : has_expiring_fields
+                         ? "its fields may have TTLs of their own"
+                         : "it has been used in a way that a split key cannot be");
     } else if (errand->is_upkeep) {
         operation->is_untidy = is_untidy && writes && !operation->swap;
     } else if (is_over || is_untidy) {

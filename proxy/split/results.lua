@@ -8,7 +8,8 @@ local head, parts, rights = run.use("head"), run.use("parts"), run.use("rights")
 local function is_short(list)
     local cost = 0
     for _, part in ipairs(list) do cost = cost + parts.cost(part.split or list.split, part) end
-    return cost <= run.plan.allowance or #list == 1 and list[1].row.id ~= (list[1].split or list.split).source
+    return cost <= run.plan.allowance or
+        #list == 1 and list[1].row.id ~= (list[1].split or list.split).source
 end
 
 -- Changes whenever a source does. A plain key has no stamp, so its content counts.

@@ -2,8 +2,7 @@
 local run = ...
 local try, plan, rights = redis.pcall, run.plan, {}
 
-local function crc16(text)
-    local crc = 0
+local function crc16(crc, text)
     for i = 1, #text do
         crc = bit.bxor(crc, text:byte(i) * 256)
         for _ = 1, 8 do crc = crc >= 32768 and bit.bxor(crc * 2, 69665) or crc * 2 end
@@ -15,9 +14,10 @@ end
 function rights.namer(name, tag, generation)
     local steered = type(tag) == "number"
     local stem = name .. plan.marker .. (steered and "" or tag) .. generation .. ":"
+    local crc = steered and crc16(0, stem)
     return function(id)
-        local piece = stem .. id
-        return steered and piece .. struct.pack(">I2", bit.bxor(crc16(piece), tag)) or piece
+        if not steered then return stem .. id end
+        return stem .. id .. struct.pack(">I2", bit.bxor(crc16(crc, "" .. id), tag))
     end
 end
 

@@ -73,7 +73,6 @@ local function reorder(split, member, new, from, to)
 end
 
 local function write_one(op, split, at)
-    if split.plain then return hashed.apply(op, split.key.name, at) end
     if split.ordered.size == 0 then return 0 end
     local member, old, from, given, to = survey(op, split, at)
     if split.source > 0 or split.trash.size > 0 then scored.index(split, member, old) end
@@ -161,7 +160,7 @@ function scored.cut(split, list)
 end
 
 function scored.empty_trash(split, most)
-    local row = trees.edge(split.trash, 1)
+    local row = head.present(split, trees.edge(split.trash, 1))
     local members = call("ZRANGE", row.name, 0, most - 1)
     for _, member in ipairs(members) do
         if not scored.score(split, member) then scored.index(split, member, false) end

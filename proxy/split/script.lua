@@ -48,9 +48,9 @@ function run.exact(op, name, reply)
 end
 
 -- A sample misses a few large elements, so it is checked as often as what is written warrants.
-function run.weigh(name, count, payload, limit)
+function run.weigh(name, count, payload, limit, salt)
     local memory = call("MEMORY", "USAGE", name) or 0
-    local is_due = memory > limit or payload * 64 > limit * plan.chance
+    local is_due = memory > limit or payload * 64 > limit * ((plan.chance + salt * 0.618) % 1)
     if is_due and limit > 0 and count > 1 and count <= 50000 then
         return call("MEMORY", "USAGE", name, "SAMPLES", "0")
     end
@@ -65,7 +65,12 @@ function run.excess(key)
     local elements, bytes = key.rule.elements, key.rule.bytes
     if kind == "string" then return bytes and size > bytes and kind, size end
     return (elements and size > elements or
-        bytes and run.weigh(key.name, size, key.payload, bytes) > bytes) and kind, size
+        bytes and run.weigh(key.name, size, key.payload, bytes, key.index) > bytes) and kind, size
+end
+
+-- Redis serves clients that wait for a key after the script that makes it, if it is still plain.
+local function is_awaited(key, kind)
+    return key.was == "none" and (kind == "list" or kind == "zset")
 end
 
 local function perform(op, first_key)
@@ -79,7 +84,9 @@ local function perform(op, first_key)
         end
     end
     local is_native = is_plain and op.native
-    if run.migrating and not (is_native or is_plain and op.step == "probe") then
+    -- Clients that wait for a new key come before the next command that would see its elements.
+    if run.migrating and not (is_native or is_plain and op.step == "probe") or
+        not op.grown and not plan.atomic and is_awaited(key, key.grown) then
         run.signal("wait")
     end
     local result = op.writes and (plan.mixed or not is_native) and use("rights").writable(op, key)
@@ -87,6 +94,9 @@ local function perform(op, first_key)
     if op.grown and plan.checks then use("rights").demand_for_growth(op, keys) end
     if is_native then
         result = run.exact(op, key.name, try(unpack(ARGV, op.at, op.at + op.argc - 1)))
+        local kind = type(result)
+        local cost = kind == "string" and #result / 256 or kind == "table" and #result or 0
+        run.spent = run.spent + cost
     else
         result = not op.direct and use("rights").vet(op, keys) or
             use(op.use)[op.step](op, key, keys)
@@ -116,6 +126,15 @@ end
 -- While a slot migrates, a script cannot rely on a key that it did not declare, or has emptied.
 run.migrating = plan.cluster and use("rights").is_migrating()
 
+local function are_all_plain()
+    for index = 1, #KEYS do
+        if open(index).split then return false end
+    end
+    return true
+end
+
+if run.migrating and plan.atomic and are_all_plain() then return {{{ok = "plain"}}, {}} end
+
 local results, at, order = {}, 3, plan.order
 for i = 1, #order, 2 do
     local op, result, signal = plan.ops[order[i]], nil, nil
@@ -125,7 +144,8 @@ for i = 1, #order, 2 do
         if result and plan.atomic then return {result, {}} end
     end
     if not result then result, signal = attempt(op, order[i + 1]) end
-    local is_early = signal == "wait" or not plan.atomic and (failed(result) or ""):find("^READONLY")
+    local is_early = signal == "wait" or
+        not plan.atomic and (failed(result) or ""):find("^READONLY")
     if is_early and i == 1 then
         return signal and {err = plan.cluster} or result
     elseif is_early then
@@ -140,13 +160,13 @@ local notes = {}
 for _, key in ipairs(opened) do
     if key.grown and key.rule and not key.split and not run.migrating then
         local succeeded, kind, size = pcall(run.excess, key)
-        -- Clients that wait for a new key are served after this script, and only by a plain one.
-        local is_awaited = key.was == "none" and (kind == "list" or kind == "zset")
-        if succeeded and kind and key.rule.adopts and not is_awaited then
-            pcall(use("upkeep").adopt, key, kind, size)
+        local _, obstacle
+        if succeeded and kind and key.rule.adopts and not is_awaited(key, kind) then
+            _, obstacle = pcall(use("upkeep").adopt, key, kind, size)
         end
         if succeeded and kind and not key.split then
-            notes[#notes + 1] = {key.index, "over", kind, size}
+            local state = (obstacle == "expiring" or obstacle == "cramped") and obstacle or "over"
+            notes[#notes + 1] = {key.index, state, kind, size}
         end
     end
     if key.split or key.dropped then notes[#notes + 1] = use("head").close(key) end

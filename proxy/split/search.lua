@@ -9,10 +9,10 @@ local LACKS_IT = 0
 local EASE = 8
 
 -- Returns the pieces that have the first `wanted` matches within `reach` elements of one end, each
--- with its offsets.
+-- with its offsets. With no number, it returns every piece that has one.
 local function find(split, element, step, wanted, reach, at_once)
     local hits, cost, row = {}, 0, trees.edge(split.ordered, step)
-    while row and wanted > 0 and reach > 0 do
+    while row and wanted ~= 0 and reach > 0 do
         local known = parts.held(split, head.present(split, row))
         if not known then
             local is_first = cost == 0 and row.id ~= split.source
@@ -22,9 +22,10 @@ local function find(split, element, step, wanted, reach, at_once)
             end
         end
         local offsets = known == LACKS_IT and {} or call("LPOS", row.name, element, "RANK", step,
-            "COUNT", math.min(wanted, row.count), "MAXLEN", math.min(reach, row.count))
+            "COUNT", math.min(wanted or 1, row.count), "MAXLEN", math.min(reach, row.count))
         if offsets[1] then hits[#hits + 1] = {row = row, offsets = offsets} end
-        row, wanted, reach = trees.beside(row, step), wanted - #offsets, reach - row.count
+        row, reach = trees.beside(row, step), reach - row.count
+        wanted = wanted and wanted - #offsets
     end
     return hits
 end
@@ -60,9 +61,10 @@ end
 -- LREM
 function search.remove(op, key)
     local split, element, removed = head.typed(key, "list", true), ARGV[op.at + 3], 0
-    local step, wanted = op.count < 0 and -1 or 1, op.count == 0 and 1 / 0 or math.abs(op.count)
-    for _, hit in ipairs(find(split, element, step, wanted, 1 / 0)) do
-        removed = removed + call("LREM", hit.row.name, step * #hit.offsets, element)
+    local step = op.count < 0 and -1 or 1
+    for _, hit in ipairs(find(split, element, step, op.count ~= 0 and math.abs(op.count), 1 / 0)) do
+        local count = op.count == 0 and 0 or step * #hit.offsets
+        removed = removed + call("LREM", hit.row.name, count, element)
         head.recount(split, hit.row, 0)
     end
     return removed

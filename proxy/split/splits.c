@@ -73,6 +73,11 @@ bool key_is_hinted(const struct splitter *splitter, struct span key) {
     return splitter->hints[hash % HINTS] == fingerprint(hash);
 }
 
+bool splitter_has_seen(const struct splitter *splitter, const struct statement *statement) {
+    struct key_list keys = statement_keys(statement);
+    return key_is_hinted(splitter, statement->argv[key_position(&keys, 0)]);
+}
+
 void key_set_hint(struct splitter *splitter, struct span key, bool is_split) {
     uint64_t hash = hash_of(key);
     if (is_split || splitter->hints[hash % HINTS] == fingerprint(hash))
@@ -122,7 +127,8 @@ struct terms terms_of(const struct splitter *splitter, struct span key) {
                           .total_bytes = rule->max_bytes,
                           .element_bytes = rule->max_element_bytes,
                           .prefix_len = (uint32_t)rule->prefix_len,
-                          .is_budgeted = rule->action != ACTION_SPLIT};
+                          .is_budgeted = rule->action != ACTION_SPLIT,
+                          .trims = rule->action == ACTION_TRIM};
     if (rule->action != ACTION_SPLIT)
         return terms;
     uint64_t hash = hash_of(key);
@@ -153,9 +159,22 @@ static bool forges_head(const struct statement *statement) {
                      &(struct head){0});
 }
 
+static bool grows_under_other_rule(const struct splitter *splitter,
+                                   const struct statement *statement) {
+    struct change change;
+    statement_change(statement, 0, &change);
+    const struct rule *rule = enforcing_rule(splitter, *change.key);
+    return rule && rule->action != ACTION_SPLIT;
+}
+
 enum split_way split_way(const struct splitter *splitter, const struct statement *statement) {
+    return split_way_in(splitter, statement, 0);
+}
+
+enum split_way split_way_in(const struct splitter *splitter, const struct statement *statement,
+                            unsigned circumstances) {
     struct key_list keys = plan_keys(statement);
-    bool may_be_split = false;
+    bool may_be_split = circumstances & WAY_MAY_BE_SPLIT;
     bool has_split_rule = false;
     bool has_other_rule = false;
     if (keys.count > 0 &&
@@ -180,8 +199,13 @@ enum split_way split_way(const struct splitter *splitter, const struct statement
     const struct planner *planner = planner_find(statement, &type);
     if (planner && !planner->plan)
         return SPLIT_UNCONCERNED;
-    /* Another rule keeps its own ways for as long as the key is plain. */
-    bool is_budgeted =
-        has_other_rule && !has_split_rule && statement->command->flags & COMMAND_GROWS;
+    /* Another rule keeps its own ways for as long as the keys are plain. A head must never be
+     * renamed by those, should one appear after the probe. */
+    bool is_budgeted = has_other_rule && !has_split_rule && circumstances & WAY_IN_TRANSACTION;
+    if (has_other_rule && statement->command->flags & COMMAND_GROWS)
+        is_budgeted = statement_change_count(statement) > 1
+                          ? !has_split_rule
+                          : grows_under_other_rule(splitter, statement);
+    is_budgeted &= !planner || !(planner->flags & STEP_MOVES_HEADS);
     return planner && !is_budgeted ? SPLIT_PLANNED : SPLIT_PROBED;
 }

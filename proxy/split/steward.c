@@ -9,6 +9,7 @@ enum {
     TICK_MS = 25,
     CHECK_MS = 250,
     SWEEP_REST_MS = 1000,
+    FIRST_READ_MS = 1000,
     /* What other processes get to hear of a new prefix. */
     NEWS_MS = 100,
 };
@@ -23,9 +24,12 @@ struct ward {
     int64_t check_at;
     int64_t sweep_at;
     int64_t heard_at;
+    int64_t wanted_at; /* when a split key was last seen, or about to be made */
+    int64_t swept_from;
     bool is_busy;
     bool has_record;
-    bool was_wanted; /* since the sweep began */
+    bool backs_off; /* after a failure */
+
     bool has_complained;
 };
 
@@ -38,6 +42,8 @@ struct steward {
     struct batch batch;
     uint32_t subscriptions; /* the directory's count when the records were last read */
 
+    int64_t survey_at;
+    int64_t serve_at; /* even if the records have not been read by then */
     bool is_surveying;
     bool has_surveyed;
     bool sweeps;
@@ -84,11 +90,10 @@ static void written(struct batch *batch) {
     /* On a cluster the count is one node's, where every process listens too. */
     ward->heard_at = now_of(ward->steward) + (listeners > ward->steward->sweeps ? NEWS_MS : 0);
     ward->check_at = ward->heard_at;
-    if (batch->worst != OUTCOME_REPLY) {
-        ward->check_at += CHECK_MS;
-    } else if (reply_is_error(batch_reply(batch, 0))) {
+    ward->backs_off = batch->worst != OUTCOME_REPLY || reply_is_error(batch_reply(batch, 0));
+    ward->check_at += ward->backs_off ? CHECK_MS : 0;
+    if (batch->worst == OUTCOME_REPLY && ward->backs_off) {
         /* Splitting goes on without it, and it is tried again. */
-        ward->check_at += CHECK_MS;
         pthread_mutex_lock(&splits->lock);
         for (struct listed_prefix *listed = ward->database->prefixes; listed;
              listed = listed->hh.next)
@@ -140,7 +145,7 @@ static void compare_with_record(struct ward *ward, struct span reply) {
         ward->sweep_at = 1;
     ward->batch.done = written;
     for (listed = ward->database->prefixes; listed; listed = listed->hh.next) {
-        ward->was_wanted |= listed->is_wanted;
+        ward->wanted_at = listed->is_wanted ? now_of(ward->steward) : ward->wanted_at;
         if (listed->is_listed) {
             listed->is_recorded = true;
             listed->is_wanted = false;
@@ -159,10 +164,13 @@ static void checked(struct batch *batch) {
     bool is_answered = batch->worst == OUTCOME_REPLY && !span_starts(reply.bytes, "-LOADING") &&
                        !span_starts(reply.bytes, "-BUSY");
     bool is_shut_out = batch->worst == OUTCOME_LOGGED_OUT;
+    /* A server that is loading lists only some of its databases. */
+    ward->steward->subscriptions -= span_starts(reply.bytes, "-LOADING");
     batch_clear(batch);
     ward->is_busy = false;
     ward->database->is_unread = !is_answered && !is_shut_out && ward->database->is_unread;
     ward->check_at = now_of(ward->steward) + CHECK_MS;
+    ward->backs_off = !is_answered;
     pthread_mutex_lock(&splits->lock);
     if (is_answered && !ward->steward->splitter->stopping)
         compare_with_record(ward, reply.bytes);
@@ -186,8 +194,12 @@ static void swept(void *context, bool has_pieces) {
     struct ward *ward = context;
     ward->sweep = NULL;
     ward->sweep_at = now_of(ward->steward) + SWEEP_REST_MS;
-    if (has_pieces || ward->was_wanted || ward->is_busy)
+    if (has_pieces)
         return;
+    if (ward->is_busy || ward->swept_from - ward->wanted_at < 2 * (int64_t)CHECK_MS) {
+        ward->sweep_at = now_of(ward->steward) + CHECK_MS;
+        return;
+    }
     ward->sweep_at = ward->has_record ? ward->sweep_at : 0;
     ward->batch.done = removed;
     if (ward->has_record)
@@ -211,9 +223,7 @@ static void attend(struct steward *steward, struct database *database, bool hurr
     }
     if (!ward->is_busy && !ward->sweep && (is_listed || is_urgent || ward->sweep_at))
         log_in(steward, &ward->caller, database->db);
-    bool is_due =
-        now >= ward->check_at || (is_urgent && ward->check_at != ward->heard_at &&
-                                  now >= ward->check_at - CHECK_MS + TICK_MS * !ward->has_record);
+    bool is_due = now >= (is_urgent && !ward->backs_off ? ward->heard_at : ward->check_at);
     if (!ward->is_busy && (is_listed || is_urgent) && is_due) {
         ward->batch.done = checked;
         send_command(ward, 4,
@@ -222,7 +232,7 @@ static void attend(struct steward *steward, struct database *database, bool hurr
     bool wants_sweep = ward->has_record || ward->has_complained || ward->sweep_at;
     if (steward->sweeps && !ward->sweep && wants_sweep &&
         now >= ward->sweep_at - (hurries ? SWEEP_REST_MS - CHECK_MS : 0)) {
-        ward->was_wanted = false;
+        ward->swept_from = now;
         ward->sweep = sweep_start(steward->splitter, &ward->caller, swept, ward);
     }
 }
@@ -251,8 +261,11 @@ static void surveyed(struct batch *batch) {
 /* News may have been missed while keycap did not listen. */
 static void survey(struct steward *steward) {
     uint32_t subscriptions = steward->splits->directory->subscriptions;
-    if (steward->is_surveying || (steward->has_surveyed && subscriptions == steward->subscriptions))
+    if (steward->is_surveying ||
+        (steward->has_surveyed && subscriptions == steward->subscriptions) ||
+        now_of(steward) < steward->survey_at)
         return;
+    steward->survey_at = now_of(steward) + TICK_MS;
     steward->subscriptions = subscriptions;
     steward->is_surveying = true;
     log_in(steward, &steward->caller, 0);
@@ -280,7 +293,9 @@ static void work(struct task *task) {
         has_read &= !database->is_unread || (database->ward && database->ward->check_at);
         attend(steward, database, hurries);
     }
-    if (has_read && !splits->has_read_record) {
+    if (!steward->serve_at)
+        steward->serve_at = now_of(steward) + min_i64(FIRST_READ_MS, steward->router->timeout / 2);
+    if ((has_read || now_of(steward) >= steward->serve_at) && !splits->has_read_record) {
         pthread_mutex_lock(&splits->lock);
         splits->has_read_record = true;
         splits->has_prefixes = splits->prefix_count > 0;

@@ -90,7 +90,8 @@ local function extend(split, length, data)
     end
     while done < length do
         local count = data and math.min(length - done, split.bytes) or length - done
-        row = add(split, row, data and PLAIN or ZEROS, count, data and data:sub(done + 1, done + count))
+        local bytes = data and data:sub(done + 1, done + count)
+        row = add(split, row, data and PLAIN or ZEROS, count, bytes)
         done = done + count
     end
 end
@@ -141,6 +142,7 @@ end
 
 -- APPEND and SETRANGE
 function strings.write(op, key)
+    if op.staged then return strings.attach(op, key) end
     local data = ARGV[op.at + op.argc - 1]
     local split = for_writing(op, key, op.offset and op.offset + #data)
     local from = op.offset or split.ordered.size
@@ -153,8 +155,8 @@ function strings.write(op, key)
 end
 
 local function read_bytes(split, from, length)
-    local bytes = ""
-    for _, part in ipairs(cover(split, from, length)) do
+    local bytes = split.plain and call("GETRANGE", split.key.name, from, from + length - 1) or ""
+    for _, part in ipairs(split.plain and {} or cover(split, from, length)) do
         bytes = bytes .. (part.row.bound == ZEROS and ("\0"):rep(part.count) or
             read_part(part.row, part, split))
     end
@@ -198,9 +200,10 @@ end
 -- INCR and its kin. keycap never compresses a number.
 function strings.number(op, key)
     local split, value = head.typed(key, "string", true), "x"
-    if split.ordered.size <= LONGEST_NUMBER and trees.weight(split.ordered) == split.ordered.size then
-        check(split, 0, split.ordered.size)
-        value = read_bytes(split, 0, split.ordered.size)
+    local size = split.ordered.size
+    if size <= LONGEST_NUMBER and trees.weight(split.ordered) == size then
+        check(split, 0, size)
+        value = read_bytes(split, 0, size)
     end
     local reply, new = run.use("keys").rehearse(op, key, value)
     if not run.failed(reply) then
@@ -224,6 +227,36 @@ local function place(split, after, staged, name_of)
         call("RENAME", name_of(id), after.name)
         trees.change(after, about[1], about[3])
     end
+end
+
+-- APPEND of a staged value.
+function strings.attach(op, key)
+    local staged, split, length = op.staged[1], head.typed(key, "string", true), 0
+    local name_of = strings.check_staged(key, staged)
+    for _, about in ipairs(staged.rows) do length = length + about[1] end
+    check(split, split.ordered.size, length)
+    if split.plain then split = run.use("upkeep").enclose(key, "string", split.ordered.size) end
+    place(split, trees.edge(split.ordered, -1), staged, name_of)
+    return split.ordered.size
+end
+
+-- SET, DELEX and DELIFEQ, if the value is or is not the argument.
+function strings.compare(op, key, keys)
+    if not key.split or key.split.type ~= "string" then
+        return run.use("keys").overwrite(setmetatable({tail = false}, {__index = op}), key, keys)
+    end
+    local split, value, done = head.typed(key, "string", true), ARGV[op.at + op.operand], 0
+    local refusal = run.use("keys").rehearse(op, key, "x")
+    if run.failed(refusal) then return refusal end
+    local is_equal = #value == split.ordered.size
+    if is_equal then check(split, 0, #value) end
+    for _, part in ipairs(is_equal and cover(split, 0, #value) or {}) do
+        is_equal = is_equal and
+            read_bytes(split, done, part.count) == value:sub(done + 1, done + part.count)
+        done = done + part.count
+    end
+    if is_equal == not op.differs then return run.use("keys").overwrite(op, key, keys) end
+    return op.tail[1] ~= "SET" and 0
 end
 
 -- The key holds the empty string that stood for the staged value.

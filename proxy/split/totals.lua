@@ -10,9 +10,10 @@ local OVERHEAD = {list = 2, set = 48, hash = 56, zset = 96}
 
 local function measure(key)
     local kind = key.split and key.split.type or call("TYPE", key.name).ok
-    if not run.SIZE[kind] then return {key = key, type = kind, size = 0, weight = 0, members = {}} end
+    local model = {key = key, type = kind, size = 0, weight = 0, members = {}}
+    if not run.SIZE[kind] then return model end
     local split = head.typed(key, kind)
-    local model = {key = key, type = kind, size = head.size(split), members = {}, split = split}
+    model.size, model.split = head.size(split), split
     if kind == "string" then
         model.weight = model.size
     elseif split.plain then
@@ -20,6 +21,9 @@ local function measure(key)
     else
         model.weight = call("MEMORY", "USAGE", key.name) + trees.weight(split.hashed) +
             trees.weight(split.ordered)
+        for _, row in ipairs(split.touched) do
+            model.weight = model.weight + (row.payload < 1 / 0 and row.payload or 0)
+        end
     end
     return model
 end
@@ -60,7 +64,8 @@ function follow.extend(model, change)
 end
 
 function follow.push(model, change)
-    grow(model, change.type, change.count, change.bytes + change.count * (OVERHEAD[change.type] or 0))
+    local overhead = change.count * (OVERHEAD[change.type] or 0)
+    grow(model, change.type, change.count, change.bytes + overhead)
 end
 
 -- The search for the pivot is worth its cost only at the limit.
@@ -129,14 +134,12 @@ end
 
 local function verdict(model, size, weight)
     local rule, index = model.key.rule or {}, model.key.index
-    if rule.spares_split and model.split and not model.split.plain and model.split.key == model.key then
-        return
-    end
+    if rule.spares_split and model.split and model.split == model.key.split then return end
     if model.type ~= "string" and model.size > math.max(size, rule.total_elements or 1 / 0) then
-        return {{ok = "total"}, index, "elements", model.size, size}
+        return {{ok = "total"}, index, "elements", model.size}
     elseif model.weight > math.max(weight, rule.total_bytes or 1 / 0) then
-        return {{ok = "total"}, index, model.type == "string" and "length" or "memory", model.weight,
-            weight}
+        local limit = model.type == "string" and "length" or "memory"
+        return {{ok = "total"}, index, limit, model.weight}
     end
 end
 
@@ -152,10 +155,13 @@ local function judge(changes, at)
     end
     for _, change in ipairs(changes) do
         local model = model_of(change.key)
-        local exists, is_whole = model.type ~= "none", change.kind ~= "add"
-        if (not exists or not change.type or model.type == change.type) and
-            not (is_whole and (exists and change.if_missing or not exists and change.if_present)) then
-            follow[change.kind](model, change, at + change.at, change.source and model_of(change.source))
+        local exists = model.type ~= "none"
+        local is_mistyped = exists and change.type and model.type ~= change.type
+        local is_idle = change.kind ~= "add" and
+            (exists and change.if_missing or not exists and change.if_present)
+        if not is_mistyped and not is_idle then
+            local source = change.source and model_of(change.source)
+            follow[change.kind](model, change, at + change.at, source)
         end
     end
     for _, start in ipairs(before) do
@@ -174,7 +180,8 @@ end
 -- For a result that is to replace the key.
 function totals.judge_result(key, name, size)
     if not key.rule then return end
-    local weight = key.rule.total_bytes and run.weigh(name, size, 1 / 0, key.rule.total_bytes) or 0
+    local limit = key.rule.total_bytes
+    local weight = limit and run.weigh(name, size, 1 / 0, limit, 0) or 0
     local old = measure(key)
     return verdict({key = key, size = size, weight = weight}, old.size, old.weight)
 end

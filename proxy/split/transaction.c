@@ -5,6 +5,56 @@
  * replaced by a call of the script. */
 #include "plan.h"
 
+/* A name that holds a head, or that may come to as the transaction runs. */
+struct moved_key {
+    UT_hash_handle hh;
+    bool has_head;
+};
+
+static struct moved_key *moved_key(struct errand *errand, struct span key, bool adds) {
+    struct moved_key *moved = NULL;
+    HASH_FIND(hh, errand->moved_keys, key.data, key.len, moved);
+    if (!moved && adds) {
+        moved = mem_zalloc(sizeof *moved);
+        HASH_ADD_KEYPTR(hh, errand->moved_keys, key.data, key.len, moved);
+    }
+    return moved;
+}
+
+void transaction_note_head(struct errand *errand, struct span key) {
+    moved_key(errand, key, true)->has_head = true;
+}
+
+static bool may_have_head(struct errand *errand, struct span key) {
+    const struct moved_key *moved = moved_key(errand, key, false);
+    return moved && moved->has_head;
+}
+
+void transaction_release(struct errand *errand) {
+    struct moved_key *moved = errand->moved_keys;
+    HASH_CLEAR(hh, errand->moved_keys);
+    for (struct moved_key *next = NULL; moved; moved = next) {
+        next = moved->hh.next;
+        free(moved);
+    }
+}
+
+bool errand_add_queued(struct errand *errand, const struct statement *statement, void *tag) {
+    struct key_list keys = errand->moved_keys ? plan_keys(statement) : (struct key_list){0};
+    unsigned circumstances = WAY_IN_TRANSACTION;
+    for (size_t i = 0; i < keys.count; i++) {
+        if (moved_key(errand, statement->argv[key_position(&keys, i)], false))
+            circumstances |= WAY_MAY_BE_SPLIT;
+    }
+    enum split_way way = split_way_in(errand->splitter, statement, circumstances);
+    if (way != SPLIT_PLANNED && way != SPLIT_PROBED)
+        return false;
+    errand_add(errand, statement, way, tag);
+    if (errand->last->step.flags & STEP_MOVES_HEADS && errand->last->key_count > 1)
+        moved_key(errand, operation_key(errand->last, 1), true);
+    return true;
+}
+
 static void refuse_all(struct errand *errand, const struct operation *cause) {
     struct slice reply = slice_keep(cause->reply);
     enum outcome outcome = cause->outcome;
@@ -15,6 +65,17 @@ static void refuse_all(struct errand *errand, const struct operation *cause) {
     slice_release(&reply);
     errand->is_refused = true;
     errand->stage = STAGE_NONE;
+}
+
+/* The first operation that has made the transaction fail before it began, or NULL. */
+static struct operation *first_failure(const struct errand *errand, bool check_alone) {
+    for (struct operation *operation = errand->first; operation;
+         operation = check_alone ? NULL : operation->next) {
+        if (operation->state == OPERATION_DONE &&
+            (operation->outcome != OUTCOME_REPLY || reply_is_error(operation->reply.bytes)))
+            return operation;
+    }
+    return NULL;
 }
 
 static void add_check(struct errand *errand, struct text *thaws) {
@@ -52,6 +113,7 @@ void errand_start_transaction(struct errand *errand, bool is_whole) {
         staging_forgo_compression(operation);
     errand->needs_check |= thaws.block != NULL;
     add_check(errand, &thaws);
+    errand->preparing = first_failure(errand, false) ? NULL : errand->first;
     text_release(&thaws);
     errand_start(errand);
 }
@@ -64,49 +126,39 @@ static void send_all(struct errand *errand, unsigned wire_flags) {
     wave_send_call(errand->first, wire_flags);
 }
 
-/* The first operation that has made the transaction fail before it began, or NULL. */
-static struct operation *first_failure(const struct errand *errand, bool check_alone) {
-    for (struct operation *operation = errand->first; operation;
-         operation = check_alone ? NULL : operation->next) {
-        if (operation->state == OPERATION_DONE &&
-            (operation->outcome != OUTCOME_REPLY || reply_is_error(operation->reply.bytes)))
-            return operation;
-    }
-    return NULL;
-}
-
 void errand_start_together(struct errand *errand) {
     const struct operation *failure = first_failure(errand, false);
+    errand->is_unordered = true;
     if (failure)
         refuse_all(errand, failure);
     errand_start(errand);
 }
 
-/* Whether an earlier statement may leave a head under one of the operation's keys. */
-static bool follows_a_head(const struct operation *operation) {
-    for (const struct operation *earlier = operation->errand->first; earlier != operation;
-         earlier = earlier->next) {
-        if (!earlier->stagings && !(earlier->step.flags & STEP_MOVES_HEADS))
-            continue;
-        struct splitter *splitter = operation->errand->splitter;
-        bool has_head = earlier->stagings || earlier->step.type == TYPE_STRING ||
-                        key_is_hinted(splitter, operation_key(earlier, 0));
-        for (size_t i = 0; has_head && i < earlier->key_count * operation->key_count; i++) {
-            if (span_equals(operation_key(earlier, i % earlier->key_count),
-                            operation_key(operation, i / earlier->key_count)))
-                return true;
-        }
-    }
-    return false;
+static void follow_heads(const struct operation *operation) {
+    struct errand *errand = operation->errand;
+    bool moves = operation->step.flags & STEP_MOVES_HEADS;
+    bool leaves_head =
+        operation->stagings || (moves && (operation->key_count == 1 ||
+                                          may_have_head(errand, operation_key(operation, 0))));
+    for (size_t i = 0; leaves_head && i < operation->key_count; i++)
+        transaction_note_head(errand, operation_key(operation, i));
 }
 
 /* Returns false if the operation cannot run. */
 static bool settle_probe(struct operation *operation) {
-    if (!operation->meets_head && !follows_a_head(operation))
+    const struct command *command = operation->statement->command;
+    for (size_t i = 0; i < operation->key_count; i++)
+        operation->meets_head |= may_have_head(operation->errand, operation_key(operation, i));
+    /* After a SELECT, only the step itself sees the right database. */
+    if (!operation->meets_head && !operation->errand->changes_db)
         return true;
-    if (operation->probe == PROBE_REFUSES) {
-        operation_refuse_split(operation, operation_key(operation, 0),
-                               "is split, and a command of the transaction cannot run on it");
+    if (operation->probe == PROBE_REFUSES &&
+        (operation->meets_head || command->flags & COMMAND_RUNS_SCRIPT)) {
+        operation_refuse_split(
+            operation, operation_key(operation, 0),
+            operation->meets_head
+                ? "is split, and a command of the transaction cannot run on it"
+                : "may be split, so a script cannot name it in a transaction with SELECT");
         return false;
     }
     if (operation->probe == PROBE_PLANS) {
@@ -128,10 +180,11 @@ static void commit(struct errand *errand) {
     unsigned flags = WIRE_IN_MULTI | WIRE_SOURCE;
     for (struct operation *operation = errand->check->next; operation;
          operation = operation->next) {
-        if (operation->probe != PROBE_NONE && !settle_probe(operation)) {
+        if (operation->probe != PROBE_NONE && !errand->goes_plain && !settle_probe(operation)) {
             refuse_all(errand, operation);
             return;
         }
+        follow_heads(operation);
     }
     for (struct operation *operation = errand->check->next; operation;
          operation = operation->next) {
@@ -168,7 +221,8 @@ void errand_resume(struct errand *errand, struct slice (*reply_for)(void *tag)) 
 }
 
 void transaction_advance(struct errand *errand) {
-    struct operation *failure = first_failure(errand, errand->stage != STAGE_PREPARING);
+    struct operation *failure =
+        errand->preparing ? NULL : first_failure(errand, errand->stage != STAGE_PREPARING);
     if (failure) {
         /* Whatever became of the script, it was the transaction. */
 
@@ -176,11 +230,17 @@ void transaction_advance(struct errand *errand) {
             failure = other->outcome == OUTCOME_IN_DOUBT && errand->is_whole ? other : failure;
         refuse_all(errand, failure);
     } else if (errand->stage == STAGE_PREPARING) {
-        for (struct operation *operation = errand->first; operation; operation = operation->next) {
-            if (operation_prepare(operation))
+        for (; errand->preparing; errand->preparing = errand->preparing->next) {
+            if (operation_prepare(errand->preparing))
                 return;
         }
-        errand->stage = STAGE_CHECKING;
+        if (!first_failure(errand, false))
+            errand->stage = STAGE_CHECKING;
+    } else if (errand->goes_plain) {
+        for (struct operation *operation = errand->check->next; operation;
+             operation = operation->next)
+            operation->probe = PROBE_PLANS;
+        commit(errand);
     } else if (errand->check->state != OPERATION_DONE &&
                (errand->is_whole || errand->needs_check)) {
         send_all(errand, errand->is_whole ? 0 : WIRE_CHECK_ONLY);

@@ -1,10 +1,11 @@
 -- Bounded steps that turn a plain key into pieces and back, and that remove orphans.
 local run = ...
-local call, upkeep = redis.call, {}
+local call, try, upkeep = redis.call, redis.pcall, {}
 local trees, head, items = run.use("tree"), run.use("head"), run.use("items")
 
 -- Elements in one step, unless they are large or their pieces are tiny.
 local STEP, STEP_BYTES, STEP_PIECES = 512, 2 ^ 19, 64
+local MOST_FIELDS_CHECKED = 20000
 
 -- Renames a plain key to the source of a new head.
 function upkeep.enclose(key, kind, size)
@@ -73,26 +74,73 @@ local function drain(split)
     return true
 end
 
-function upkeep.adopt(key, kind, size)
-    if not run.use("rights").writable({grows = true}, key) then
-        drain(upkeep.enclose(key, kind, size))
+-- Fields with a TTL of their own would lose it, or leave the counts wrong.
+local function has_expiring_fields(key, size)
+    if run.failed(try("HPTTL", key.name, "FIELDS", "1", "")) then return false end
+    local keyspace = try("INFO", "keyspace")
+    if type(keyspace) == "string" and not keyspace:find("subexpiry=[1-9]") and
+        not keyspace:find("volatile_items=[1-9]") then
+        return false
     end
+    local fields = size <= MOST_FIELDS_CHECKED and call("HKEYS", key.name)
+    for from = 1, fields and #fields or 0, 2000 do
+        local last = math.min(from + 1999, #fields)
+        local ttls = call("HPTTL", key.name, "FIELDS", last - from + 1, unpack(fields, from, last))
+        if math.max(unpack(ttls)) >= 0 then return true end
+    end
+    return not fields
 end
 
-local function joined_table(split)
-    return (split.type == "hash" or split.type == "set") and split.hashed or split.ordered
+-- A string is copied while its source stays, and a sorted set gains an index.
+local function lacks_room(key, kind, size)
+    local more = kind == "string" and size or kind == "zset" and call("MEMORY", "USAGE", key.name)
+    local memory = more and more > STEP_BYTES and try("INFO", "memory")
+    if type(memory) ~= "string" then return false end
+    local limit = tonumber(memory:match("maxmemory:(%d+)"))
+    return limit > 0 and memory:match("used_memory:(%d+)") + more * 1.25 > limit
 end
 
--- The piece that a merge has been growing becomes the source.
+-- Returns the note on a key that stays plain.
+function upkeep.adopt(key, kind, size)
+    if kind == "hash" and has_expiring_fields(key, size) then return "expiring" end
+    if lacks_room(key, kind, size) or run.use("rights").writable({grows = true}, key) then
+        return "cramped"
+    end
+    drain(upkeep.enclose(key, kind, size))
+end
+
+-- The piece that a merge has been growing becomes the source. Scans must then begin again.
 local function stop_merging(split)
-    local row = trees.edge(joined_table(split), 1)
+    local row = run.use("balance").first(split)
     local count, weight = row.count, row.weight
     if row.node.tree == split.hashed then
         trees.remove(row)
         trees.change(trees.insert(split.ordered, nil, row), count, weight)
     end
-    split.merging, split.changed = 0, true
+    split.merging, split.era, split.changed = false, (split.era + 1) % 128, true
     if split.type ~= "string" or row.bound == 0 then split.source, split.cursor = row.id, 0 end
+end
+
+-- Has some of the pieces divided that are over a budget which has been lowered. Returns how many.
+local function refit(split)
+    local rows, work = {}, 0
+    head.visit(split, function(row)
+        local is_over = split.bytes > 0 and row.weight > split.bytes or
+            split.type ~= "string" and row.count > split.elements
+        if is_over and row.node.depth == 0 and row.count > 1 and work < STEP then
+            rows[#rows + 1], work = row, work + row.count
+        end
+    end)
+    for _, row in ipairs(rows) do
+        if split.type ~= "string" then
+            head.recount(split, head.present(split, row), 1 / 0)
+        elseif row.bound ~= 0 then
+            run.use("strings").thaw(split, row)
+        else
+            split.source, split.changed = row.id, true
+        end
+    end
+    return #rows
 end
 
 function upkeep.tidy(op, key)
@@ -102,10 +150,11 @@ function upkeep.tidy(op, key)
         return 0
     end
     head.typed(key, split.type, true)
-    if op.unmerges and split.merging > 0 then stop_merging(split) end
+    if op.thorough and split.merging then stop_merging(split) end
     split.retimes = true
-    local may_compress = not drain(split) and split.type == "string" and split.merging == 0 and
-        key.rule and key.rule.compress
+    if drain(split) or op.thorough and refit(split) > 0 then return 1 end
+    local may_compress = split.type == "string" and not split.merging and key.rule and
+        key.rule.compress
     return may_compress and run.use("strings").offer_next(split) or 0
 end
 
@@ -120,8 +169,8 @@ function upkeep.merge(_, key)
     local split, work = key.split, 0
     if not split then return 0 end
     if drain(head.typed(key, split.type, true)) then return 1 end
-    split.merging, split.changed = 1, true
-    local row = head.present(split, trees.edge(joined_table(split), 1))
+    split.merging, split.changed = true, true
+    local row = head.present(split, run.use("balance").first(split))
     while work < 2 * STEP do
         local following = trees.beside(row, 1)
         if split.type == "string" then

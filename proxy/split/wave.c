@@ -37,22 +37,38 @@ static bool hints_at_head(const struct operation *operation, struct span reply) 
     return span_starts(reply, "-WRONGTYPE");
 }
 
-/* Returns false once a read must be done again, and so must all that follow it. */
-static bool take_plain_replies(struct operation *operation, struct slice replies) {
+/* Once a read must be done again, so must all that follow it. */
+static void take_plain_replies(struct operation *operation, struct slice replies,
+                               bool *is_in_order) {
     for (; operation; operation = operation->next_in_call) {
         struct slice reply = {reply_take(&replies.bytes), replies.block};
-        if (!operation->is_raw && hints_at_head(operation, reply.bytes)) {
-            operation->is_scripted = true;
-            return false;
-        }
-        operation_answer(operation, reply);
+        operation->is_scripted = !operation->is_raw && hints_at_head(operation, reply.bytes);
+        *is_in_order &= !operation->is_scripted || operation->errand->is_unordered;
+        if (*is_in_order && !operation->is_scripted)
+            operation_answer(operation, reply);
         for (size_t i = 0; operation->lacks_scripts && i < operation->key_count; i++) {
             if (span_starts(reply_take(&replies.bytes), "+stream") &&
                 operation->step.type != TYPE_UNKNOWN && hints_at_head(operation, reply.bytes))
                 result_refuse_right(operation, operation_key(operation, i), SPAN("EVAL"));
         }
     }
-    return true;
+}
+
+/* With no script, a write may go as it is once its keys are known to be plain. */
+static void take_types(struct operation *operation, struct span replies) {
+    operation->asks_types_first = operation->lacks_scripts = false;
+    for (size_t i = 0; i < operation->key_count; i++) {
+        struct span type = reply_take(&replies);
+        if (span_starts(type, "+stream") || (reply_is_error(type) && !reply_bars_key(type)))
+            result_refuse_right(operation, operation_key(operation, i), SPAN("EVAL"));
+    }
+}
+
+static bool has_limits(const struct operation *operation) {
+    bool has_any = false;
+    for (size_t i = 0; i < operation->key_count; i++)
+        has_any |= operation->keys[i].terms.rule != 0;
+    return has_any;
 }
 
 /* Redis will not run the script for this user, or not on these keys. */
@@ -68,6 +84,9 @@ static void take_denial(struct operation *operation, struct slice denial) {
         operation_answer(operation, slice_borrow(SPAN("")));
     else if (is_harmless && !operation->is_upkeep && !operation->errand->is_transaction)
         operation->is_raw = operation->lacks_scripts = true;
+    else if (!operation->is_upkeep && !operation->errand->is_transaction &&
+             !has_limits(operation) && statement->command->handling != HANDLE_BLOCKING)
+        operation->is_raw = operation->lacks_scripts = operation->asks_types_first = true;
     else if (reply_bars_key(denial.bytes))
         operation_answer(operation, denial);
     else
@@ -78,6 +97,10 @@ static void take_error(struct operation *first, struct slice error, bool had_sou
     struct errand *errand = first->errand;
     bool is_denial = reply_is_denial(error.bytes);
     bool bars_key = reply_bars_key(error.bytes);
+    if (first->step.flags & STEP_NEVER_WAITS && replies_redirect(error.bytes)) {
+        directory_doubt_topology(errand->splitter->splits->directory);
+        error = slice_borrow(SPAN("+live\r\n"));
+    }
     if (!had_source && (span_starts(error.bytes, "-NOSCRIPT") || (is_denial && !bars_key))) {
         errand->sends_source = true;
     } else if (bars_key && first->next_in_call && !errand->is_transaction) {
@@ -103,6 +126,18 @@ static void warm_chart(const struct operation *first) {
         chart_warm(first->errand, operation_key(first, 0), count);
 }
 
+/* The script's notes are on its own database. */
+static void note_copies(const struct operation *operation) {
+    struct splitter *splitter = operation->errand->splitter;
+    for (; operation; operation = operation->next_in_call) {
+        if (operation->step.fetch == FETCH_COPY && operation->step.most != SAME_DB &&
+            span_starts(operation->reply.bytes, ":1") &&
+            key_is_hinted(splitter, operation_key(operation, 0)))
+            prefix_is_recorded(splitter->splits, (int)operation->step.most,
+                               prefix_for(splitter, operation_key(operation, 1)), true);
+    }
+}
+
 void wave_take(struct operation *first, struct slice reply) {
     struct span results;
     int64_t count = reply_open(reply.bytes, &results) - 1;
@@ -110,6 +145,7 @@ void wave_take(struct operation *first, struct slice reply) {
         result_take(operation, first, (struct slice){reply_take(&results), reply.block});
     notes_take(first, results);
     warm_chart(first);
+    note_copies(first);
     if (first->errand->checks_rights && first->step.flags & STEP_WRITES)
         first->errand->splitter->rights_checked_at = first->errand->splitter->router->loop->now;
 }
@@ -120,16 +156,22 @@ static void answered(struct batch *batch) {
     bool is_in_order = true;
     struct operation *first = errand->wave;
     errand->sends_source = false;
-    for (size_t i = 0; i < batch->count && is_in_order; i++, first = first->next_call) {
+    for (size_t i = 0; i < batch->count; i++, first = first->next_call) {
         struct slice reply = batch->parts[i]->reply;
         if (errand->preamble.block)
             reply_take(&reply.bytes);
-        if (batch->parts[i]->outcome != OUTCOME_REPLY) {
+        if (batch->parts[i]->outcome == OUTCOME_NO_ROOM && first->next_in_call &&
+            !errand->is_transaction) {
+            errand->sends_singly = true;
+            is_in_order = false;
+        } else if (batch->parts[i]->outcome != OUTCOME_REPLY) {
             for (struct operation *operation = first; operation;
                  operation = operation->next_in_call)
                 operation_fail(operation, batch->parts[i]->outcome);
+        } else if (first->asks_types_first) {
+            take_types(first, reply.bytes);
         } else if (errand->is_plain_wave) {
-            is_in_order = take_plain_replies(first, reply);
+            take_plain_replies(first, reply, &is_in_order);
         } else if (reply_is_error(reply.bytes)) {
             take_error(first, reply, had_source);
         } else {
@@ -145,15 +187,17 @@ static void send_call(struct operation *first, unsigned wire_flags) {
     struct text request = {0};
     uint32_t flags = errand->is_plain_wave && first->key_count == 1 ? 0 : CALL_SEVERAL_KEYS;
     uint32_t count = 0;
+    flags |= first->step.flags & STEP_NEVER_WAITS ? CALL_NO_REDIRECT : 0;
     text_append(&request, text_slice(&errand->preamble).bytes);
     for (struct operation *operation = first; operation; operation = operation->next_in_call) {
-        if (operation->step.flags & STEP_WRITES && !(wire_flags & WIRE_CHECK_ONLY))
+        if (operation->step.flags & STEP_WRITES && !(wire_flags & WIRE_CHECK_ONLY) &&
+            !operation->asks_types_first)
             flags |= CALL_WRITES;
-        if (errand->is_plain_wave)
+        if (errand->is_plain_wave && !operation->asks_types_first)
             text_append(&request, operation->statement->request.bytes);
         for (size_t i = 0; operation->lacks_scripts && i < operation->key_count; i++, count++)
             WRITE_COMMAND(&request, SPAN("TYPE"), operation_key(operation, i));
-        count++;
+        count += !operation->asks_types_first;
     }
     if (!errand->is_plain_wave)
         wire_write(first, wire_flags | (errand->sends_source ? WIRE_SOURCE : 0), &request);
@@ -239,7 +283,8 @@ void wave_send(struct operation *first) {
         struct operation *last = link_call(first, &may_stop);
         send_call(first, 0);
         first = first->next_call = next_open(last);
-        if (!is_cluster || (may_stop && !errand->is_plain_wave) || !may_join(last, first))
+        if (!is_cluster || (may_stop && !errand->is_plain_wave && !errand->is_unordered) ||
+            !may_join(last, first))
             return;
     }
 }

@@ -91,7 +91,8 @@ static int64_t add_rule(struct wire *wire, const struct operand *key) {
     bool adopts = terms->splits && !terms->is_pinned && !(wire->flags & WIRE_IN_MULTI) &&
                   prefix_is_recorded(errand->splitter->splits, errand->caller->pool->identity.db,
                                      (struct span){key->name->data, terms->prefix_len}, false);
-    text_append(item, terms->splits ? SPAN("{\"splits\":1") : SPAN("{\"spares_split\":1"));
+    text_append(item, terms->splits ? SPAN("{\"splits\":1") : SPAN("{\"other\":1"));
+    add_if_set(item, ",\"spares_split\":", terms->trims);
     add_if_set(item, ",\"elements\":", terms->elements);
     add_if_set(item, ",\"piece\":", terms->piece_elements);
     add_if_set(item, ",\"bytes\":", terms->bytes);
@@ -228,6 +229,8 @@ static void write_plan(struct wire *wire, const struct operation *first, struct 
     if (router_is_cluster(errand->splitter->router) && !(wire->flags & WIRE_IN_MULTI))
         text_append(
             plan, SPAN(",\"cluster\":\"TRYAGAIN Multiple keys request during rehashing of slot\""));
+    if (!router_is_cluster(errand->splitter->router) && (wire->has_growth || errand->is_upkeep))
+        text_append(plan, SPAN(",\"record\":\"" PREFIX_RECORD "\""));
     add_list(plan, ",\"ops\":", &wire->steps.json);
     add_list(plan, ",\"rules\":", &wire->rules.json);
     add_list(plan, ",\"keys\":", &wire->keys);
