@@ -72,7 +72,7 @@ end
 -- Each digit is the number of arguments after the key.
 local NEEDS = {
     any = "UNLINK0,EXISTS0,GET0,SET1,SETRANGE2,XADD3,XRANGE2,PEXPIREAT1,PERSIST0,PTTL0,",
-    string = "STRLEN0,GETRANGE2,APPEND1,",
+    string = "STRLEN0,GETRANGE2,APPEND1,BITFIELD0,",
     list = "LLEN0,LRANGE2,RPUSH1,LTRIM2,LINDEX1,",
     set = "SCARD0,SMEMBERS0,SISMEMBER1,SSCAN1,SADD1,SREM1,",
     hash = "HLEN0,HGETALL0,HEXISTS1,HSCAN1,HSET2,HDEL1,",
@@ -85,12 +85,13 @@ local demanded = {}
 function rights.demand(key, kind)
     if not plan.checks or key.demanded == kind then return end
     local name = scratch(key)
-    local commands = {{"RENAME", name, name}, {"MEMORY", "USAGE", name}}
+    local commands = {{"RENAME", name, name}, {"MEMORY", "USAGE", name},
+        redis.acl_check_cmd and {"PEXPIRETIME", name} or {"TIME"}}
     for command, count in (NEEDS.any .. (NEEDS[kind] or "")):gmatch("(%u+)(%d)") do
         commands[#commands + 1] = {command, name, unpack({"1", "1", "1"}, 1, tonumber(count))}
     end
     for i, words in ipairs(commands) do
-        if not may_run(key, words, i > 3) then run.signal("lacks", key.index, words[1]) end
+        if not may_run(key, words, i > 4) then run.signal("lacks", key.index, words[1]) end
         -- Only the key's name is new.
         if demanded[kind] then break end
     end
