@@ -17,6 +17,13 @@
 const char *malloc_conf = "background_thread:true,max_background_threads:1,dirty_decay_ms:2000,"
                           "muzzy_decay_ms:0,oversize_threshold:0,thp:never";
 
+/* jemalloc makes its first arena before it applies that threshold. The arena would give back each
+ * free stretch of 8 MiB at once, and every large request would fault its pages in again. */
+__attribute__((constructor)) static void keep_large_stretches(void) {
+    size_t never = SIZE_MAX;
+    mallctl(ARENA_CONTROL(0, "oversize_threshold"), NULL, NULL, &never, sizeof never);
+}
+
 static void return_free_pages(void) {
     mallctl(ARENA_CONTROL(MALLCTL_ARENAS_ALL, "purge"), NULL, NULL, NULL, 0);
 }
