@@ -21,7 +21,7 @@ struct shard monitor_shard(const struct monitor *monitor, size_t index) {
 
 const char *monitor_trouble(const struct monitor *monitor) {
     const struct topology *topology = monitor_topology(monitor);
-    if (!monitor->server->listeners)
+    if (monitor->server->is_stopping)
         return "stopping";
     for (size_t i = 0; i < topology->primary_count; i++) {
         if (monitor_shard(monitor, i).up)

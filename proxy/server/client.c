@@ -156,7 +156,8 @@ static void take_turn(struct task *task) {
     if (client->state != CLIENT_CLOSED)
         stop_blocking(client);
     if (client->state != CLIENT_CLOSED && !task->queued && is_finished(client)) {
-        socket_discard_input(client->stream.fd);
+        if (!client->hung_up)
+            socket_discard_input(client->stream.fd);
         client_close(client);
     }
     if (client->state != CLIENT_CLOSED) {

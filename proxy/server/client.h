@@ -57,8 +57,9 @@ struct client {
     uint8_t split_verdict;
     uint8_t failure; /* an outcome that the next request must get */
     bool input_ended;
-    bool muted; /* its last reply has been sent */
-    bool busy;  /* with a job, or a question that comes before the next request */
+    bool hung_up; /* its socket has been read to the end */
+    bool muted;   /* its last reply has been sent */
+    bool busy;    /* with a job, or a question that comes before the next request */
     bool awaits_drain;
 
     bool awaits_room;

@@ -196,6 +196,7 @@ static ssize_t read_socket(struct client *client, struct iovec space) {
         client_lose_socket(client);
     } else if (len == 0) {
         client->input_ended = true;
+        client->hung_up = !client->stream.tls;
         stream_set_reading(&client->stream, false);
         client_wake(client);
     } else if (len > 0) {

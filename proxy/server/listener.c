@@ -1,4 +1,5 @@
-/* Accepts clients, and gives each to the worker that has the fewest. */
+/* Accepts clients, and gives each to the worker that has the fewest. This runs on the first worker,
+ * which so gets its own share without another thread having to wake. */
 #include "worker.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ struct listener {
 
 static void turn_away(struct server *server, int fd) {
     static const char error[] = "-OVERLOADED limits.clients has been reached\r\n";
-    stat_add(&server->loop.stats, STAT_ERRORS_OVERLOADED, 1);
+    stat_add(&server->workers->loop.stats, STAT_ERRORS_OVERLOADED, 1);
     if (log_allowed(LOG_CLIENT))
         log_line("turned a client away: limits.clients has been reached");
     if (!server->tls)
@@ -73,7 +74,7 @@ static void take_socket(void *context, struct evconnlistener *socket, const char
     listener->server = server;
     listener->socket = socket;
     listener->path = path;
-    listener->pause = evtimer_new(server->loop.base, on_pause_over, listener);
+    listener->pause = evtimer_new(server->workers->loop.base, on_pause_over, listener);
     LL_PREPEND(server->listeners, listener);
 }
 
@@ -141,7 +142,7 @@ bool address_bind(struct loop *loop, const struct address *address, socket_taker
 bool listeners_open(struct server *server) {
     const struct address_list *list = &server->config->listen;
     for (const struct address *at = list->items; at < list->items + list->count; at++) {
-        if (!address_bind(&server->loop, at, take_socket, server))
+        if (!address_bind(&server->workers->loop, at, take_socket, server))
             return false;
     }
     for (const struct address *at = list->items; at < list->items + list->count; at++)

@@ -73,7 +73,7 @@ static bool load(struct reload *reload, struct config_error *error) {
     const char *problem = NULL;
     if (!server->config->path)
         problem = "keycap was started with --backend, and has no file to read";
-    else if (!server->listeners)
+    else if (server->is_stopping)
         problem = "keycap is stopping";
     else
         reload->config = config_load(server->config->path, error);

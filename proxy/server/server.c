@@ -47,12 +47,11 @@ static void on_signal(evutil_socket_t number, short events, void *context) {
         server_reload(server, NULL);
         return;
     }
-    if (!server->listeners)
+    if (server->is_stopping)
         return;
     log_line("stopping: requests in flight will finish");
-    listeners_close(server);
-    for (size_t i = 0; i < server->worker_count; i++)
-        loop_post(&server->workers[i].loop, &server->workers[i].stop_mail);
+    server->is_stopping = true;
+    loop_post(&server->workers->loop, &server->workers->stop_mail);
 }
 
 static bool serve(struct server *server) {

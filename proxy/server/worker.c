@@ -13,6 +13,10 @@ struct arrival {
     struct socket_address peer;
 };
 
+static bool worker_accepts(const struct worker *worker) {
+    return worker == worker->server->workers;
+}
+
 static void on_arrival(struct task *task) {
     struct arrival *arrival = CONTAINER_OF(task, struct arrival, task);
     client_open(arrival->worker, arrival->fd, &arrival->peer);
@@ -20,10 +24,15 @@ static void on_arrival(struct task *task) {
 }
 
 void worker_hand_over(struct worker *worker, int fd, const struct socket_address *peer) {
-    struct arrival *arrival = mem_zalloc(sizeof *arrival);
-    *arrival = (struct arrival){{.run = on_arrival}, worker, fd, *peer};
     worker->client_count++;
     worker->server->client_count++;
+    if (worker_accepts(worker)) {
+        loop_read_clock(&worker->loop);
+        client_open(worker, fd, peer);
+        return;
+    }
+    struct arrival *arrival = mem_zalloc(sizeof *arrival);
+    *arrival = (struct arrival){{.run = on_arrival}, worker, fd, *peer};
     loop_post(&worker->loop, &arrival->task);
 }
 
@@ -90,8 +99,17 @@ static void do_chores(evutil_socket_t fd, short events, void *context) {
     timer_start(worker->chores_timer, CHORES_MS);
 }
 
+/* The others are told only now, so that none is handed a client after it has stopped. */
+static void stop_accepting(struct server *server) {
+    listeners_close(server);
+    for (size_t i = 1; i < server->worker_count; i++)
+        loop_post(&server->workers[i].loop, &server->workers[i].stop_mail);
+}
+
 static void begin_to_stop(struct task *task) {
     struct worker *worker = CONTAINER_OF(task, struct worker, stop_mail);
+    if (worker_accepts(worker))
+        stop_accepting(worker->server);
     worker->stop_by = worker->loop.now + STOP_GRACE_MS;
     worker->loop.stopped = !worker->clients;
     for (struct client *client = worker->clients; client; client = client->next) {

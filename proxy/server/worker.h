@@ -1,4 +1,4 @@
-/* The process's threads: one that accepts and watches the backend, and workers that serve. */
+/* The process's threads: one that watches the backend, and workers that serve. */
 #ifndef KEYCAP_SERVER_WORKER_H
 #define KEYCAP_SERVER_WORKER_H
 
@@ -31,7 +31,8 @@ struct server {
     struct worker *workers;
     size_t worker_count;
     size_t workers_running;
-    struct listener *listeners; /* NULL once it is stopping */
+    struct listener *listeners; /* on the first worker's loop */
+    bool is_stopping;           /* only the main thread may look */
     struct admin *admin;
     int64_t most_clients;
     _Atomic int64_t room_wanted_at; /* when a client last found no room in memory */
@@ -55,6 +56,7 @@ struct worker {
     struct frame traffic_frame;
     struct block *request_slab;
     struct run_ticket *run_tickets; /* of the run being taken */
+    uint32_t slot_heads[SLOTS];     /* each slot's first key in the command being spread */
 
     struct client *clients;
     struct client *waiting;
@@ -88,7 +90,7 @@ void worker_start(struct worker *worker);
 void worker_destroy(struct worker *worker);
 /* Where a worker's policy changes: in worker_init(), and on its own thread for a reload. */
 void worker_set_policy(struct worker *worker, const struct config *config);
-/* From the accepting thread. */
+/* On the first worker's thread. */
 void worker_hand_over(struct worker *worker, int fd, const struct socket_address *peer);
 uint64_t worker_primaries(const struct worker *worker);
 
@@ -100,7 +102,7 @@ bool address_bind(struct loop *loop, const struct address *address, socket_taker
 bool listeners_open(struct server *server);
 void listeners_close(struct server *server);
 
-/* server.c. Runs on the accepting thread. */
+/* server.c. Runs on the main thread. */
 void server_worker_stopped(struct task *task);
 
 /* From any thread. */
