@@ -137,7 +137,7 @@ class Stage:
         ports = [free_port() for _ in range(proxy.copies)]
         target = Target(self._backend, proxy, ports[0])
         self._running.append(target)
-        cores = f"{LOAD_CORE},{PROXY_CORE}" if proxy.has_all_cores else PROXY_CORE
+        cores = f"{LOAD_CORE},{PROXY_CORE}" if proxy.has_all_cores else str(PROXY_CORE)
         for port in ports:
             config = self._backend.folder / f"{type(proxy).__name__.lower()}-{port}.conf"
             command = proxy.command(port, self._backend, config)

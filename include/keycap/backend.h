@@ -254,8 +254,12 @@ struct batch {
     size_t pending;
     enum outcome worst;
     void (*done)(struct batch *batch);
+    struct block *reserved; /* holds all the parts, if their number was known */
+    struct block *room;     /* for the small replies of those */
 };
 
+/* Spares an empty batch the allocations for each part. It may then have at most `count`. */
+void batch_reserve(struct batch *batch, size_t count);
 /* `shape` gives `slot`, `node`, `flags` and, unless it is 1, `replies`. */
 void batch_send(struct batch *batch, struct caller *caller, struct call shape,
                 struct slice request);

@@ -86,12 +86,33 @@ static inline const char *room_copy(struct block **room, struct span bytes) {
     return memcpy(copy, bytes.data, bytes.len);
 }
 
+/* As slice_keep(), with a small message copied into `*room`. */
+static inline struct slice room_keep(struct block **room, struct slice message) {
+    if (message.bytes.len >= LARGE_MESSAGE)
+        return slice_keep(message);
+    const char *copy = room_copy(room, message.bytes);
+    (*room)->refs++;
+    return (struct slice){{copy, message.bytes.len}, *room};
+}
+
 /* A message under construction; starts zeroed. */
 struct text {
     struct block *block;
 };
 
-void text_append(struct text *text, struct span bytes);
+/* Makes sure that `len` more bytes can be appended without a move. */
+void text_reserve(struct text *text, size_t len);
+
+static inline void text_append(struct text *text, struct span bytes) {
+    if (bytes.len == 0)
+        return;
+    if (!text->block || text->block->capacity - text->block->used < bytes.len)
+        text_reserve(text, bytes.len);
+    char *end = text->block->data + text->block->used;
+    text->block->used += bytes.len;
+    memcpy(end, bytes.data, bytes.len);
+}
+
 __attribute__((format(printf, 2, 3))) void text_printf(struct text *text, const char *format, ...);
 /* Good until the text next changes. */
 struct slice text_slice(const struct text *text);

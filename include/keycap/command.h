@@ -130,6 +130,10 @@ static inline bool command_is(const struct command *command, const char *name) {
     return strcmp(command->name, name) == 0;
 }
 
+static inline bool command_is_del(const struct command *command) {
+    return command->merge == MERGE_SUM && command_is(command, "del");
+}
+
 /* A copy that lives until statement_free(). */
 struct statement *statement_keep(const struct statement *statement);
 /* `request` must be whole and well formed. */
@@ -139,6 +143,16 @@ struct statement *statement_make(const struct command_table *table, size_t argc,
 struct statement *statement_rename(const struct command_table *table,
                                    const struct statement *statement, const char *name);
 void statement_free(struct statement *statement);
+
+/* `count` arguments from argv[first] on, as the request spells them: with headers and line ends. */
+static inline struct span statement_bulks(const struct statement *statement, size_t first,
+                                          size_t count) {
+    const struct span *last = &statement->argv[first + count - 1];
+    const char *start = statement->argv[first].data - sizeof "0\r\n";
+    while (*start != '$')
+        start--;
+    return (struct span){start, (size_t)(last->data - start) + last->len + 2};
+}
 
 struct key_list {
     struct {

@@ -35,22 +35,16 @@ void room_renew(struct block **room, size_t len) {
     *room = block_new(capacity < len ? len : capacity);
 }
 
-static char *text_extend(struct text *text, size_t len) {
+void text_reserve(struct text *text, size_t len) {
     struct block *old = text->block;
     size_t used = old ? old->used : 0;
-    if (!old || old->capacity - used < len) {
-        text->block = block_new(used + used / 2 + len + FIRST_TEXT);
-        if (old)
-            memcpy(text->block->data, old->data, used);
-        block_release(old);
-    }
-    text->block->used = used + len;
-    return text->block->data + used;
-}
-
-void text_append(struct text *text, struct span bytes) {
-    if (bytes.len > 0)
-        memcpy(text_extend(text, bytes.len), bytes.data, bytes.len);
+    if (old && old->capacity - used >= len)
+        return;
+    text->block = block_new(used + used / 2 + len + FIRST_TEXT);
+    text->block->used = used;
+    if (old)
+        memcpy(text->block->data, old->data, used);
+    block_release(old);
 }
 
 void text_printf(struct text *text, const char *format, ...) {
@@ -59,9 +53,10 @@ void text_printf(struct text *text, const char *format, ...) {
     size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
     va_end(arguments);
     va_start(arguments, format);
-    (void)vsnprintf(text_extend(text, size), size, format, arguments);
+    text_reserve(text, size);
+    (void)vsnprintf(text->block->data + text->block->used, size, format, arguments);
     va_end(arguments);
-    text->block->used--;
+    text->block->used += size - 1;
 }
 
 struct slice text_slice(const struct text *text) {

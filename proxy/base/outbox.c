@@ -4,13 +4,7 @@
 struct slice outbox_add_segment(struct outbox *outbox, struct slice message) {
     if (message.bytes.len == 0)
         return message;
-    if (message.bytes.len >= LARGE_MESSAGE) {
-        message = slice_keep(message);
-    } else {
-        message.bytes.data = room_copy(&outbox->room, message.bytes);
-        message.block = outbox->room;
-        message.block->refs++;
-    }
+    message = room_keep(&outbox->room, message);
     struct outbox_segment *segment = account_alloc(sizeof *segment);
     *segment = (struct outbox_segment){.slice = message};
     *(outbox->tail ? &outbox->tail->next : &outbox->head) = segment;

@@ -49,13 +49,22 @@ struct statement *statement_make(const struct command_table *table, size_t argc,
 struct statement *statement_rename(const struct command_table *table,
                                    const struct statement *statement, const char *name) {
     struct text request = {0};
+    text_reserve(&request, statement->request.bytes.len);
     write_header(&request, '*', (int64_t)statement->argc);
     write_word(&request, name);
+    const struct span *argv = statement->argv;
+    size_t name_end = request.block->used;
+    struct span rest =
+        statement->argc > 1 ? statement_bulks(statement, 1, statement->argc - 1) : SPAN("");
+    text_append(&request, rest);
+    const char *moved = request.block->data + name_end;
+    struct kept_statement *kept = account_alloc(kept_size(statement->argc));
+    kept->argv[0] = (struct span){moved - strlen(name) - 2, strlen(name)};
     for (size_t i = 1; i < statement->argc; i++)
-        write_bulk(&request, statement->argv[i]);
-    struct statement *renamed = statement_parse(table, text_slice(&request).bytes);
-    text_release(&request);
-    return renamed;
+        kept->argv[i] = (struct span){moved + (argv[i].data - rest.data), argv[i].len};
+    kept->statement = (struct statement){command_find(table, statement->argc, kept->argv),
+                                         statement->argc, kept->argv, text_slice(&request)};
+    return &kept->statement;
 }
 
 void statement_free(struct statement *statement) {

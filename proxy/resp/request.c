@@ -11,6 +11,7 @@ enum {
     REDIS_MAX_BULK = 512 * 1024 * 1024,
     ARGUMENTS_BEFORE_LOGIN = 10,
     BULK_BEFORE_LOGIN = 16 * 1024,
+    SHORTEST_BULK = sizeof "$0\r\n\r\n" - 1,
     LONGEST_HEADER = sizeof "$9999999999\r\n" - 1,
 };
 
@@ -206,6 +207,17 @@ static enum frame_status frame_complete(struct span request, struct frame *frame
     return use_rewritten(frame, request.len);
 }
 
+/* A request that may all have arrived, and that only has more arguments than there was room for. */
+static bool frame_wide(struct span input, const struct frame_limits *limits, struct frame *frame) {
+    size_t argc = 0;
+    if (!limits->logged_in || !quick_header(input.data, input.data + input.len, '*', &argc) ||
+        argc <= frame->argv_capacity || argc > input.len / SHORTEST_BULK ||
+        argc > limits->arguments)
+        return false;
+    reserve_argv(frame, argc);
+    return frame_whole_request(input, limits, frame);
+}
+
 __attribute__((noinline)) static enum frame_status frame_in_steps(struct request_framer *framer,
                                                                   struct span input,
                                                                   const struct frame_limits *limits,
@@ -213,6 +225,8 @@ __attribute__((noinline)) static enum frame_status frame_in_steps(struct request
     enum frame_status status = FRAME_DONE;
     if (!framer->begun && input.data[0] != '*')
         return frame_inline(framer, input, limits, frame);
+    if (!framer->begun && frame_wide(input, limits, frame))
+        return FRAME_DONE;
     if (!framer->begun)
         status = scan_count(framer, input, limits, frame);
     while (status == FRAME_DONE && framer->arguments_left > 0 && framer->scanned < input.len)

@@ -288,7 +288,7 @@ forward_gauged(struct client *client, const struct statement *statement, struct 
 
 struct statement *unlink_for(struct client *client, const struct statement *statement, bool *held) {
     *held = false;
-    if (statement->command->merge != MERGE_SUM || !command_is(statement->command, "del"))
+    if (!command_is_del(statement->command))
         return NULL;
     size_t key = 1;
     while (key < statement->argc && !budget_is_enforced(&client->writer, statement->argv[key]))

@@ -96,14 +96,7 @@ static void hold_reply(struct client *client, struct request *request, struct sl
     if (!is_heard(client, request) || reply.bytes.len == 0)
         return;
     client->held_bytes += reply.bytes.len;
-    if (reply.bytes.len >= LARGE_MESSAGE) {
-        request->reply = slice_keep(reply);
-        return;
-    }
-    request->reply.bytes =
-        (struct span){room_copy(&client->held_room, reply.bytes), reply.bytes.len};
-    request->reply.block = client->held_room;
-    client->held_room->refs++;
+    request->reply = room_keep(&client->held_room, reply);
 }
 
 static void release_held_replies(struct client *client) {

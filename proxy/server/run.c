@@ -21,7 +21,7 @@ static inline bool admit(struct run *run, const struct client *client,
                          const struct statement *statement, bool is_brief) {
     const struct command *command = statement->command;
     if (!(command->flags & COMMAND_GROWS))
-        return command->handling != HANDLE_SPREAD; /* DEL may have to become UNLINK */
+        return !command_is_del(command); /* it may have to become UNLINK */
     if (command->flags & COMMAND_READS)
         return false;
     if (budget_is_unconcerned(&client->writer, statement))

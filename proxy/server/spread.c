@@ -2,8 +2,14 @@
 #include "split.h"
 #include "traffic.h"
 
-/* A key's slot above its number, so that sorting groups the keys and keeps their order. */
-enum { KEY_NUMBER_BITS = 32 };
+/* The keys of one slot make a part, and are chained in their order. */
+struct spread_key {
+    uint32_t next;  /* 0 for none */
+    uint32_t last;  /* of a part's first key: the end of the chain */
+    uint32_t count; /* likewise: its length; otherwise 0 */
+    uint16_t slot;
+    uint16_t part;
+};
 
 struct spread {
     struct request *request;
@@ -12,43 +18,40 @@ struct spread {
     uint32_t preceding_replies;
     size_t bytes;
     size_t key_count;
-    uint64_t order[];
+    struct spread_key keys[];
 };
 
 static size_t spread_size(size_t key_count) {
-    return sizeof(struct spread) + key_count * sizeof(uint64_t);
+    return sizeof(struct spread) + key_count * sizeof(struct spread_key);
 }
 
-static void merge_by_key(const struct spread *spread, struct text *out) {
-    size_t size = spread->key_count * sizeof(struct span);
-    struct span *values = account_alloc(size);
-    struct span items = {0};
-    for (size_t i = 0, part = 0; i < spread->key_count; i++) {
-        if (items.len == 0 && part < spread->batch.count)
-            reply_open(batch_reply(&spread->batch, part++), &items);
-        values[(uint32_t)spread->order[i]] = reply_take(&items);
-    }
+/* Uses up the parts' replies. */
+static void merge_by_key(const struct spread *spread, size_t bytes, struct text *out) {
+    text_reserve(out, bytes);
     write_header(out, '*', (int64_t)spread->key_count);
-    for (size_t i = 0; i < spread->key_count; i++)
-        text_append(out, values[i]);
-    account_free(values, size);
+    for (const struct spread_key *key = spread->keys; key < spread->keys + spread->key_count;
+         key++) {
+        struct span *items = &spread->batch.parts[key->part]->reply.bytes;
+        if (key->count > 0)
+            reply_open(*items, items);
+        text_append(out, key->next ? reply_take(items) : *items);
+    }
 }
 
 /* Merging copies the parts. */
-static enum outcome read_parts(struct spread *spread, bool *any_error) {
+static enum outcome read_parts(struct spread *spread, size_t *bytes, bool *any_error) {
     struct batch *batch = &spread->batch;
     struct client *client = client_of(&spread->request->call);
     bool writes = spread->command->flags & COMMAND_MAY_WRITE;
-    size_t bytes = 0;
     for (size_t i = 0; i < batch->count; i++) {
         struct batch_part *part = batch->parts[i];
         if (spread->preceding_replies > 0)
             reply_take(&part->reply.bytes);
-        bytes += part->reply.bytes.len;
+        *bytes += part->reply.bytes.len;
         *any_error |= reply_is_error(part->reply.bytes);
         client->written_nodes |= (uint64_t)writes << part->call.node % 64;
     }
-    if (!writes && bytes > OUTPUT_MARK && !account_has_room(bytes))
+    if (!writes && *bytes > OUTPUT_MARK && !account_has_room(*bytes))
         return OUTCOME_NO_ROOM;
     return *any_error || batch->worst != OUTCOME_REPLY ? merge_outcome(batch, writes)
                                                        : OUTCOME_REPLY;
@@ -60,12 +63,13 @@ static void parts_are_in(struct batch *batch) {
     struct client *client = client_of(&request->call);
     struct text out = {0};
     bool any_error = false;
-    enum outcome outcome = read_parts(spread, &any_error);
+    size_t bytes = 0;
+    enum outcome outcome = read_parts(spread, &bytes, &any_error);
     client->sent_bytes -= spread->bytes;
     if (ticket_is_issued(&request->ticket))
         budget_settle(&client->writer, &request->ticket, outcome, &(struct slice){0}, NULL);
     if (outcome == OUTCOME_REPLY && spread->command->merge == MERGE_BY_KEY && !any_error)
-        merge_by_key(spread, &out);
+        merge_by_key(spread, bytes, &out);
     else if (outcome == OUTCOME_REPLY)
         merge_replies(batch, spread->command->merge, &out);
     batch_clear(batch);
@@ -79,28 +83,43 @@ static void parts_are_in(struct batch *batch) {
     text_release(&out);
 }
 
-static int compare_numbers(const void *a, const void *b) {
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
+/* Returns the number of parts. */
+static size_t group_by_slot(struct spread *spread, const struct span *first_key, size_t stride) {
+    uint32_t *heads = client_of(&spread->request->call)->worker->slot_heads;
+    struct spread_key *keys = spread->keys;
+    uint16_t parts = 0;
+    for (uint32_t i = 0; i < spread->key_count; i++) {
+        uint16_t slot = key_slot(first_key[i * stride]);
+        /* What an earlier command left there does not pass this test. */
+        struct spread_key *head = heads[slot] < i ? &keys[heads[slot]] : NULL;
+        if (head && head->slot == slot) {
+            keys[i] = (struct spread_key){.slot = slot, .part = head->part};
+            keys[head->last].next = i;
+            head->last = i;
+            head->count++;
+        } else {
+            keys[i] = (struct spread_key){.last = i, .count = 1, .slot = slot, .part = parts++};
+            heads[slot] = i;
+        }
+    }
+    return parts;
 }
 
-static void send_part(struct spread *spread, const struct statement *statement,
-                      const uint64_t *keys, size_t count, struct text *part) {
+static void send_part(struct spread *spread, const struct statement *statement, uint32_t first,
+                      struct text *part) {
     struct client *client = client_of(&spread->request->call);
     size_t stride = (size_t)statement->command->keys[0].step;
-    struct call shape = {.slot = (uint16_t)(keys[0] >> KEY_NUMBER_BITS),
+    size_t count = spread->keys[first].count;
+    struct call shape = {.slot = spread->keys[first].slot,
                          .flags = (spread->request->call.flags & CALL_WRITES) |
                                   (count > 1 ? CALL_SEVERAL_KEYS : 0)};
     text_restart(part);
     spread->preceding_replies = client->split ? 0 : write_caching(client, part);
     shape.replies = spread->preceding_replies + 1;
     write_header(part, '*', (int64_t)(1 + count * stride));
-    write_bulk(part, statement->argv[0]);
-    for (size_t i = 0; i < count; i++) {
-        for (size_t at = 0; at < stride; at++)
-            write_bulk(part, statement->argv[1 + (uint32_t)keys[i] * stride + at]);
-    }
+    text_append(part, statement_bulks(statement, 0, 1));
+    for (uint32_t key = first; count-- > 0; key = spread->keys[key].next)
+        text_append(part, statement_bulks(statement, 1 + key * stride, stride));
     if (!client->split) {
         batch_send(&spread->batch, &client->caller, shape, text_slice(part));
         return;
@@ -136,16 +155,10 @@ void spread_send(struct request *request, const struct statement *statement) {
                         .key_count = count};
     request->flags |= REQUEST_IN_PARTS;
     client_of(&request->call)->sent_bytes += spread->bytes;
-    for (size_t i = 0; i < count; i++)
-        spread->order[i] =
-            (uint64_t)key_slot(statement->argv[1 + i * stride]) << KEY_NUMBER_BITS | i;
-    qsort(spread->order, count, sizeof *spread->order, compare_numbers);
-    for (size_t start = 0, end = 1; start < count; end++) {
-        if (end < count &&
-            spread->order[end] >> KEY_NUMBER_BITS == spread->order[start] >> KEY_NUMBER_BITS)
-            continue;
-        send_part(spread, statement, &spread->order[start], end - start, &part);
-        start = end;
+    batch_reserve(&spread->batch, group_by_slot(spread, &statement->argv[1], stride));
+    for (uint32_t i = 0; i < count; i++) {
+        if (spread->keys[i].count > 0)
+            send_part(spread, statement, i, &part);
     }
     text_release(&part);
 }
