@@ -109,13 +109,14 @@ enum call_flag {
     CALL_KEEPS_DEADLINE = 1 << 12,
     CALL_LOGS_IN = 1 << 13,
     CALL_HIDES_KEYS = 1 << 14, /* keycap does not know its slot */
+    CALL_ENDS_PASSAGE = 1 << 15,
 
     /* The router sets these. */
-    CALL_BEGUN = 1 << 15, /* part of the reply has been taken */
-    CALL_REDIRECTED = 1 << 16,
-    CALL_IS_MARK = 1 << 17,
-    CALL_OVERTAKABLE = 1 << 18,
-    CALL_OVERTAKEN = 1 << 19,
+    CALL_BEGUN = 1 << 16, /* part of the reply has been taken */
+    CALL_REDIRECTED = 1 << 17,
+    CALL_IS_MARK = 1 << 18,
+    CALL_OVERTAKABLE = 1 << 19,
+    CALL_OVERTAKEN = 1 << 20,
 };
 
 enum outcome {
@@ -160,6 +161,8 @@ struct caller_hooks {
                        struct slice message);
     /* One of the caller's own links has closed. */
     void (*lost_link)(struct caller *caller);
+    /* Its passage is no longer full. */
+    void (*may_pass)(struct caller *caller);
 };
 
 enum { SLOT_FILTER_WORDS = 2 };
@@ -181,6 +184,7 @@ struct caller {
     bool spoiled;   /* its own links are not fit for another caller */
     bool filtering;
     bool delays_writes;
+    bool has_passage;
     int64_t drained_at; /* when it last got rid of reply bytes */
     int64_t patience;
     _Atomic uint64_t blocked_on; /* see blocked_link(); 0 for none */
@@ -239,6 +243,18 @@ static inline bool caller_could_overtake(const struct caller *caller, uint16_t s
 
 /* `done` runs exactly once, and never before this returns. */
 void call_send(struct caller *caller, struct call *call, struct slice request);
+
+/* A passage carries the start of a request while that still arrives. The caller's next call must be
+ * the whole request. Only its rest is sent then, and never a second time. A passage that is lost
+ * is reported to `lost_link`. To open one, the caller must use own links and not be busy. */
+bool passage_open(struct caller *caller);
+/* Sends what is new in `request`, and then up to `most` bytes straight from `from`, for which
+ * `request` gets a hole. Returns as stream_read() does. */
+ssize_t passage_move(struct caller *caller, struct inbox *request, struct stream *from,
+                     size_t most);
+bool passage_is_full(const struct caller *caller);
+/* Makes Redis drop the unfinished request, if there is one. */
+void passage_abandon(struct caller *caller);
 
 /* Calls that are answered together; starts zeroed. */
 struct batch_part {

@@ -8,7 +8,11 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-enum { LOOP_SCRATCH_SIZE = 128 * 1024 };
+enum {
+    LOOP_SCRATCH_SIZE = 128 * 1024,
+    /* The most that one socket moves in a pass, so that a large value delays nobody for long. */
+    FAIR_SHARE = 512 * 1024,
+};
 
 /* Work that runs once at the end of a loop pass, however often it was asked for. */
 struct task {
@@ -30,6 +34,7 @@ struct loop {
     struct stats stats;
     bool stopped;
     char *scratch; /* what a socket is read into; empty between events */
+    int pipe[2];   /* what a socket is spliced into; likewise */
 
     pthread_mutex_t mailbox_lock;
     struct task_queue mailbox;

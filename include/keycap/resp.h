@@ -49,6 +49,9 @@ enum frame_status frame_request(struct request_framer *framer, struct span input
                                 const struct frame_limits *limits, struct frame *frame);
 /* The usual case alone: a tidy request that has all arrived, and that is within the limits. */
 bool frame_whole_request(struct span input, const struct frame_limits *limits, struct frame *frame);
+/* The first arguments of a tidy request, the last of which is still arriving. Returns how many, or
+ * 0 if it is not so within `most`. `*argc` gets the number in the whole request. */
+size_t frame_beginning(struct span input, struct span *argv, size_t most, size_t *argc);
 /* Makes the rest of an unfinished request come out as FRAME_EMPTY, piece by piece. */
 static inline void frame_skip(struct request_framer *framer) {
     framer->skipping = framer->begun;

@@ -30,6 +30,10 @@ void stream_set_reading(struct stream *stream, bool reading);
 ssize_t stream_read(struct stream *stream, struct iovec space);
 /* Writes what the socket takes, and asks for EV_WRITE if bytes remain. False on an error. */
 bool stream_flush(struct stream *stream, struct outbox *outbox);
+/* Reads up to `most` bytes as stream_read() does, and writes them to `to` behind its outbox. Both
+ * are plain sockets. Only what `to` does not take at once is copied, into the outbox. */
+ssize_t stream_splice(struct stream *from, struct stream *to, struct outbox *outbox, size_t most,
+                      struct loop *loop);
 /* Why the last call failed. */
 const char *stream_error(const struct stream *stream);
 
@@ -54,7 +58,8 @@ struct address_text socket_address_text(const struct socket_address *address);
 
 /* Starts to connect. Returns the socket, or -1 with errno set. */
 int socket_connect(const struct socket_address *address);
-void socket_tune(int fd);
+/* `address` is what it will connect to, or listens at. */
+void socket_tune(int fd, const struct socket_address *address);
 /* Closing a socket with unread input resets it, which can destroy replies on their way. */
 void socket_discard_input(int fd);
 

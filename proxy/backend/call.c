@@ -106,6 +106,10 @@ void call_send(struct caller *caller, struct call *call, struct slice request) {
     call->attempts = call->losses = 0;
     if (!(call->flags & CALL_KEEPS_DEADLINE))
         call->deadline = caller->router->loop->now + caller->router->timeout;
+    if (caller->has_passage) {
+        passage_finish(call, request);
+        return;
+    }
     if (caller_is_settled(caller) && !caller->closed) {
         call_transmit(call, request);
         return;

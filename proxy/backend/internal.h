@@ -36,6 +36,8 @@ struct link {
     struct text gathered; /* a listener's replies to the oldest call, without the pushes */
     uint32_t gathered_replies;
     bool discarding;
+    bool is_passage;
+    size_t passed;                      /* of the request in the passage */
     const struct caller *script_caller; /* has sent a script since the last mark; only compared */
 
     bool idle;
@@ -98,6 +100,9 @@ struct pool *login_pool_for(struct router *router, const struct call *call);
 /* call.c */
 void call_transmit(struct call *call, struct slice request);
 void call_finish(struct call *call, enum outcome outcome, struct slice reply);
+
+/* passage.c */
+void passage_finish(struct call *call, struct slice request);
 
 /* retry.c */
 void retry_after_setback(struct call *call, enum setback setback);

@@ -37,6 +37,8 @@ static void flush(struct task *task) {
     } else if (was_blocked && outbox->bytes < before) {
         link->active_at = link->router->loop->now;
     }
+    if (link->is_passage && link->out.bytes == 0)
+        link->owner->hooks->may_pass(link->owner);
 }
 
 static void on_event(evutil_socket_t fd, short events, void *context) {
@@ -111,6 +113,10 @@ void link_unregister(struct link *link) {
 struct call *link_take_call(struct link *link) {
     struct call *call = link->oldest;
     link->oldest = call->next;
+    if (call->next && call->next->next) {
+        __builtin_prefetch(call->next->next);
+        __builtin_prefetch(&call->next->next->flags);
+    }
     call->caller->in_flight--;
     if (link->oldest_is_ahead) {
         link->oldest_is_ahead = false;
@@ -155,6 +161,8 @@ void link_close(struct link *link, enum setback setback, const char *reason) {
     return_calls(link, setback);
     if (tells_owner && !owner->closed)
         owner->hooks->lost_link(owner);
+    if (link->is_passage)
+        link->is_passage = owner->has_passage = false;
     link->pool->link_count--;
     outbox_clear(&link->out);
     outbox_clear(&link->ahead);

@@ -60,6 +60,8 @@ static void adopt_topology(struct task *task) {
 /* Replies that keep coming show that the node is alive, however long the queue is. */
 static bool has_timed_out(const struct link *link, int64_t now) {
     const struct call *call = link->oldest;
+    if (link->is_passage)
+        return link->out.bytes > 0 && now - link->active_at >= link->router->timeout;
     if (!call || link->paused)
         return false;
     if (link->state == LINK_GREETING)

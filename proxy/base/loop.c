@@ -2,6 +2,7 @@
 
 #include "keycap/memory.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <time.h>
@@ -53,8 +54,9 @@ bool loop_init(struct loop *loop) {
     event_config_set_flag(options, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
     loop->base = event_base_new_with_config(options);
     event_config_free(options);
-    if (!loop->base || loop->mailbox_fd < 0)
+    if (!loop->base || loop->mailbox_fd < 0 || pipe2(loop->pipe, O_NONBLOCK | O_CLOEXEC) != 0)
         return false;
+    fcntl(loop->pipe[1], F_SETPIPE_SZ, FAIR_SHARE);
 
     queue_init(&loop->this_pass);
     queue_init(&loop->next_pass);
@@ -72,6 +74,8 @@ void loop_destroy(struct loop *loop) {
     event_free(loop->mailbox_event);
     event_base_free(loop->base);
     close(loop->mailbox_fd);
+    close(loop->pipe[0]);
+    close(loop->pipe[1]);
     pthread_mutex_destroy(&loop->mailbox_lock);
     free(loop->scratch);
 }

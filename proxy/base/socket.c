@@ -75,7 +75,11 @@ struct address_text socket_address_text(const struct socket_address *address) {
 }
 
 /* On a Unix socket the TCP options fail, and are not needed. */
-void socket_tune(int fd) {
+void socket_tune(int fd, const struct socket_address *address) {
+    /* Loopback has no congestion, and a default such as BBR would still set a timer for each
+     * packet. */
+    if (socket_address_is_local(address))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_SECONDS}, sizeof(int));
@@ -87,7 +91,7 @@ int socket_connect(const struct socket_address *address) {
     int fd = socket(address->storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    socket_tune(fd);
+    socket_tune(fd, address);
     if (connect(fd, (const struct sockaddr *)&address->storage, address->len) == 0 ||
         errno == EINPROGRESS)
         return fd;

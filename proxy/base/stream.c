@@ -2,16 +2,15 @@
 
 #include "keycap/memory.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <unistd.h>
 
 enum { PARTS_A_WRITE = 64, TLS_RECORD = 16 * 1024 };
-
-/* The most that one socket moves in a loop pass, so that a large value delays nobody for long. */
-enum { FAIR_SHARE = 512 * 1024 };
 
 void stream_open(struct stream *stream, struct loop *loop, int fd, SSL *tls,
                  event_callback_fn callback, void *context) {
@@ -172,6 +171,37 @@ bool stream_flush(struct stream *stream, struct outbox *outbox) {
         stop_waiting_to_write(stream);
     stream->blocked = false;
     return true;
+}
+
+static void empty_pipe(int pipe, size_t len, struct outbox *outbox) {
+    struct block *block = block_new(len);
+    block->used = (size_t)read(pipe, block->data, len);
+    assert(block->used == len);
+    outbox_add(outbox, (struct slice){{block->data, len}, block});
+    block_release(block);
+}
+
+/* An error in writing is left for the next flush to find. */
+ssize_t stream_splice(struct stream *from, struct stream *to, struct outbox *outbox, size_t most,
+                      struct loop *loop) {
+    ssize_t len =
+        socket_result(splice(from->fd, NULL, loop->pipe[1], NULL,
+                             (size_t)min_i64((int64_t)most, FAIR_SHARE), SPLICE_F_NONBLOCK));
+    if (len <= 0)
+        return len;
+    struct iovec first;
+    if (outbox_peek(outbox, &first, 1)) {
+        ssize_t sent = send(to->fd, first.iov_base, first.iov_len, MSG_NOSIGNAL | MSG_MORE);
+        outbox_drop(outbox, (size_t)max_i64(sent, 0));
+    }
+    int64_t written = outbox->bytes > 0
+                          ? 0
+                          : max_i64(splice(loop->pipe[0], NULL, to->fd, NULL, (size_t)len,
+                                           SPLICE_F_NONBLOCK | SPLICE_F_MORE),
+                                    0);
+    if (written < len)
+        empty_pipe(loop->pipe[0], (size_t)(len - written), outbox);
+    return len;
 }
 
 const char *stream_error(const struct stream *stream) {

@@ -82,6 +82,19 @@ static inline bool frame_whole(struct span input, struct frame *frame) {
     return true;
 }
 
+size_t frame_beginning(struct span input, struct span *argv, size_t most, size_t *argc) {
+    const char *end = input.data + input.len;
+    const char *at = quick_header(input.data, end, '*', argc);
+    for (size_t i = 0; i < most && at && (at = quick_header(at, end, '$', &argv[i].len)); i++) {
+        argv[i].data = at;
+        size_t left = (size_t)(end - at);
+        if (left < argv[i].len + 2)
+            return left < argv[i].len ? i + 1 : 0;
+        at = memcmp(at + argv[i].len, "\r\n", 2) == 0 ? at + argv[i].len + 2 : NULL;
+    }
+    return 0;
+}
+
 static enum frame_status refuse(struct frame *frame, enum frame_status status, const char *why) {
     (void)snprintf(frame->error, sizeof frame->error, "%s", why);
     return status;

@@ -9,7 +9,11 @@ static void lost_link(struct caller *caller) {
         client_end(client);
 }
 
-static const struct caller_hooks hooks = {request_take_piece, client_hear, lost_link};
+static void may_pass(struct caller *caller) {
+    client_wake(CONTAINER_OF(caller, struct client, caller));
+}
+
+static const struct caller_hooks hooks = {request_take_piece, client_hear, lost_link, may_pass};
 
 static bool listens(const struct client *client) {
     return client_is_subscribed(client) || client->card.numbers[CARD_MONITORS];
@@ -17,7 +21,7 @@ static bool listens(const struct client *client) {
 
 bool client_has_link_state(const struct client *client) {
     return client->pinned || client->watch.active || client->card.redirect != NOT_TRACKING ||
-           listens(client);
+           listens(client) || client->caller.has_passage;
 }
 
 bool client_is_drained(struct client *client) {

@@ -23,6 +23,7 @@ enum client_state {
     CLIENT_CLOSED,
 };
 
+enum refusal { REFUSAL_NONE, REFUSAL_BYTES, REFUSAL_ARGUMENTS, REFUSAL_MEMORY };
 enum reply_mode { REPLY_ON, REPLY_OFF, REPLY_SKIP };
 enum caching { CACHING_UNSET, CACHING_YES, CACHING_NO };
 
@@ -40,9 +41,10 @@ struct client {
     uint16_t flood_requests;
     uint16_t scouts;
     uint16_t scouted_requests; /* upcoming ones that have been looked at */
-    uint32_t fallbacks;        /* guarded writes that are being measured after all */
-    size_t sent_bytes;         /* of the requests in flight */
-    size_t held_bytes;         /* of replies that wait their turn */
+    uint16_t watched_slot;
+    uint32_t fallbacks; /* guarded writes that are being measured after all */
+    size_t sent_bytes;  /* of the requests in flight */
+    size_t held_bytes;  /* of replies that wait their turn */
     struct block *held_room;
     struct outbox out;
 
@@ -56,6 +58,7 @@ struct client {
     uint8_t caching;
     uint8_t split_verdict;
     uint8_t failure; /* an outcome that the next request must get */
+    uint8_t refusal; /* the limit that the request being skipped has passed */
     bool input_ended;
     bool hung_up; /* its socket has been read to the end */
     bool muted;   /* its last reply has been sent */
@@ -63,18 +66,18 @@ struct client {
     bool awaits_drain;
 
     bool awaits_room;
-    bool ends_input; /* nothing follows the request being offered */
-    bool has_asked;  /* about a right, for that request */
+    bool ends_input;  /* nothing follows the request being offered */
+    bool sends_large; /* its last request was, so the next may well be */
+    bool has_asked;   /* about a right, for that request */
     bool wants_scouts;
     bool was_refused; /* by a guard, so it may be flooding a full key */
     bool window_is_full;
     bool is_waiting;
     bool logged_in;
     bool login_refused;
-    bool vetted;         /* protected mode lets it in */
-    bool pinned;         /* it keeps its own links for good */
-    bool waits;          /* it has used WAIT */
-    const char *refusal; /* the limit that the request being skipped has passed */
+    bool vetted; /* protected mode lets it in */
+    bool pinned; /* it keeps its own links for good */
+    bool waits;  /* it has used WAIT */
     int64_t waiting_since;
     int64_t heavy_until;
     uint64_t written_nodes;
@@ -86,7 +89,7 @@ struct client {
     struct split_turn *split;
     struct transaction *transaction;
     struct watch watch;
-    uint16_t watched_slot;
+    uint32_t upload_end; /* of the value that goes through the caller's passage */
     struct subscriptions *subscriptions;
     struct caller *invalidations; /* receives them, for a client that redirects */
 

@@ -19,6 +19,7 @@ static enum progress fail(struct client *client, const struct statement *stateme
     if (!transaction_catch_up(client))
         return PROGRESS_HELD;
     client->failure = OUTCOME_REPLY;
+    passage_abandon(&client->caller);
     transaction_spoil(client);
     if (statement->command->handling == HANDLE_EXEC)
         transaction_end(client);
@@ -144,6 +145,8 @@ static handler *choose_handler(struct client *client, const struct statement *st
     bool logs_in = handling == HANDLE_AUTH || handling == HANDLE_HELLO;
     if (client->failure != OUTCOME_REPLY)
         return fail;
+    if (client->caller.has_passage)
+        return upload_finish;
     if (!client->vetted || (!client->logged_in && !logs_in && handling < HANDLE_RESET))
         return login_check;
     if (client->transaction &&

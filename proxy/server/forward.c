@@ -17,6 +17,15 @@ struct route route_of(const struct client *client, const struct statement *state
     return route;
 }
 
+bool client_has_one_way(const struct client *client) {
+    const struct router *router = client->worker->router;
+    return router->topology.mode == MODE_SINGLE && client->logged_in && client->vetted &&
+           !client->transaction && !client->split && client->split_verdict == 0 &&
+           client->reply_mode == REPLY_ON && client->failure == OUTCOME_REPLY &&
+           client->fallbacks == 0 && !router->directory->config->backend.sentinel_master &&
+           client_closes_on_failure(client);
+}
+
 bool choose_links(struct client *client, size_t request_len) {
     bool heavy = request_len >= HEAVY_MESSAGE || client_now(client) < client->heavy_until;
     if (!heavy ||

@@ -36,7 +36,8 @@ bool input_may_read(const struct client *client) {
     if (client->state != CLIENT_OPEN || client->input_ended || client->awaits_room)
         return client->state == CLIENT_ENDING && !client->input_ended;
     if (needs_bytes(client) && client->backlog.bytes == 0)
-        return account_total() <= account_limit() || client->in.block;
+        return client->in.block ? !passage_is_full(&client->caller)
+                                : account_total() <= account_limit();
     bool must = client->stream.blocked || (client->job && client->job->blocks);
     return account_has_room(0) && (must || client->backlog.bytes < BACKLOG_MARK);
 }
@@ -60,7 +61,7 @@ static bool refuse_frame(struct client *client, enum frame_status status, const 
     }
     if (status == FRAME_TOO_BIG) {
         frame_skip(&client->framer);
-        client->refusal = error[0] == 'l' ? "limits.request_bytes" : "the limit on arguments";
+        client->refusal = error[0] == 'l' ? REFUSAL_BYTES : REFUSAL_ARGUMENTS;
         return true;
     }
     if (!transaction_catch_up(client))
@@ -71,11 +72,15 @@ static bool refuse_frame(struct client *client, enum frame_status status, const 
 }
 
 static bool send_refusal(struct client *client) {
+    static const char *const limits[] = {[REFUSAL_BYTES] = "limits.request_bytes",
+                                         [REFUSAL_ARGUMENTS] = "the limit on arguments",
+                                         [REFUSAL_MEMORY] = "limits.memory"};
     if (!transaction_catch_up(client))
         return false;
     transaction_spoil(client);
-    client_overloaded(client, client->refusal);
-    client->refusal = NULL;
+    passage_abandon(&client->caller);
+    client_overloaded(client, limits[client->refusal]);
+    client->refusal = REFUSAL_NONE;
     return true;
 }
 
@@ -190,8 +195,7 @@ static struct span process(struct client *client, struct slice input) {
     return input.bytes;
 }
 
-static ssize_t read_socket(struct client *client, struct iovec space) {
-    ssize_t len = stream_read(&client->stream, space);
+static ssize_t note_read(struct client *client, ssize_t len) {
     if (len == STREAM_ERROR) {
         client_lose_socket(client);
     } else if (len == 0) {
@@ -206,6 +210,10 @@ static ssize_t read_socket(struct client *client, struct iovec space) {
         atomic_store_explicit(&client->card.active_at, client_now(client), memory_order_relaxed);
     }
     return len;
+}
+
+static ssize_t read_socket(struct client *client, struct iovec space) {
+    return note_read(client, stream_read(&client->stream, space));
 }
 
 static size_t read_backlog(struct client *client, struct iovec space) {
@@ -245,34 +253,66 @@ static bool find_room(struct client *client, size_t missing) {
         return false;
     }
     frame_skip(&client->framer);
-    client->refusal = "limits.memory";
+    client->refusal = REFUSAL_MEMORY;
     client->needed = 0;
     client->awaits_room = false;
     client_wake(client);
     return false;
 }
 
-static void fill_and_process(struct client *client) {
+static bool awaits_large_request(const struct client *client) {
+    return client->needed > SMALL_REQUEST && client->framer.begun && !client->framer.skipping;
+}
+
+/* After a large request only the start of the next is read here, to spare its value two copies. */
+static void fill_scratch(struct client *client) {
     struct span held = inbox_slice(&client->in).bytes;
-    struct slice input;
-    if (client->needed <= SMALL_REQUEST || !client->framer.begun || client->framer.skipping) {
-        char *scratch = client->worker->loop.scratch;
-        size_t space = account_has_room(0) ? LOOP_SCRATCH_SIZE - held.len : TIGHT_READ;
-        size_t len = read_more(client, (struct iovec){scratch + held.len, space});
-        if (len == 0)
-            return;
-        input = slice_borrow((struct span){memcpy(scratch, held.data, held.len), held.len + len});
-        inbox_clear(&client->in);
-    } else {
-        if (!find_room(client, client->needed - held.len))
-            return;
-        size_t len = read_more(client, inbox_reserve(&client->in, client->needed - held.len));
-        client->in.block->used += len;
-        input = inbox_slice(&client->in);
-        if (input.bytes.len < client->needed)
+    char *scratch = client->worker->loop.scratch;
+    bool sips = client->sends_large || !account_has_room(0);
+    size_t len =
+        read_more(client, (struct iovec){scratch + held.len,
+                                         sips ? TIGHT_READ : LOOP_SCRATCH_SIZE - held.len});
+    if (len == 0)
+        return;
+    struct span input = {memcpy(scratch, held.data, held.len), held.len + len};
+    inbox_clear(&client->in);
+    inbox_keep(&client->in, process(client, slice_borrow(input)));
+    client->sends_large &= awaits_large_request(client);
+}
+
+/* False if the socket has no more to give for now. */
+static bool pass_value(struct client *client) {
+    size_t wanted = client->backlog.bytes == 0 ? upload_wants(client) : 0;
+    if (wanted == 0)
+        return true;
+    ssize_t len =
+        note_read(client, passage_move(&client->caller, &client->in, &client->stream, wanted));
+    /* splice() does not get past TCP's urgent data, which an ordinary read does. */
+    return len == STREAM_AGAIN || len == (ssize_t)wanted;
+}
+
+static void fill_inbox(struct client *client) {
+    size_t missing = client->needed - inbox_slice(&client->in).bytes.len;
+    if (!find_room(client, missing))
+        return;
+    inbox_reserve(&client->in, missing);
+    client->sends_large = true;
+    if (!pass_value(client))
+        return;
+    size_t len = read_more(client, inbox_reserve(&client->in, 1));
+    client->in.block->used += len;
+    if (!needs_bytes(client))
+        inbox_keep(&client->in, process(client, inbox_slice(&client->in)));
+}
+
+static void fill_and_process(struct client *client) {
+    if (!awaits_large_request(client)) {
+        fill_scratch(client);
+        if (!client->sends_large || !awaits_large_request(client) || !input_may_read(client) ||
+            client->state != CLIENT_OPEN)
             return;
     }
-    inbox_keep(&client->in, process(client, input));
+    fill_inbox(client);
 }
 
 static void after_input(struct client *client) {

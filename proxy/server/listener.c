@@ -67,8 +67,6 @@ static void on_pause_over(evutil_socket_t fd, short events, void *context) {
 static void take_socket(void *context, struct evconnlistener *socket, const char *path) {
     struct server *server = context;
     struct listener *listener = mem_zalloc(sizeof *listener);
-    /* Accepted sockets inherit these options. */
-    socket_tune(evconnlistener_get_fd(socket));
     evconnlistener_set_cb(socket, on_accept, listener);
     evconnlistener_set_error_cb(socket, on_accept_error);
     listener->server = server;
@@ -96,6 +94,8 @@ static bool listen_at(const struct binding *binding, const struct socket_address
         log_line("cannot listen on %s: %s", socket_address_text(address).text, reason);
         return false;
     }
+    /* Accepted sockets inherit these options. */
+    socket_tune(evconnlistener_get_fd(socket), address);
     binding->take(binding->context, socket, path);
     return true;
 }

@@ -107,12 +107,26 @@ bool run_may_start(const struct client *client);
 bool run_take(struct run *run, const struct client *client, const struct statement *statement);
 void run_send(const struct run *run, struct client *client);
 
+/* upload.c. How many more bytes of the arriving request should go through its passage, which this
+ * opens if it can. The inbox must have room for them. */
+size_t upload_wants(struct client *client);
+enum progress upload_finish(struct client *client, const struct statement *statement);
+
 /* forward.c */
 struct route {
     uint16_t slot;
     uint32_t flags;
 };
 
+static inline bool may_concern_split_keys(const struct client *client,
+                                          const struct statement *statement) {
+    const struct splitter *splitter = client->worker->splitter;
+    return splitter_is_needed(splitter) && split_way(splitter, statement) != SPLIT_UNCONCERNED;
+}
+
+/* Whether its next request is an ordinary one for one fixed server, whose loss closes the client.
+ */
+bool client_has_one_way(const struct client *client);
 struct route route_of(const struct client *client, const struct statement *statement);
 /* Whether a request could take effect before an earlier one that is held up. */
 bool must_keep_order(const struct client *client, struct route route);

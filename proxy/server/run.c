@@ -7,13 +7,8 @@
 enum { LONGEST_RUN_BYTES = 64 * 1024 };
 
 bool run_may_start(const struct client *client) {
-    const struct router *router = client->worker->router;
-    return client->logged_in && client->vetted && !client->transaction && !client->split &&
-           client->split_verdict == 0 && !caller_has_own_links(&client->caller) &&
-           client->reply_mode == REPLY_ON && client->failure == OUTCOME_REPLY &&
-           client->fallbacks == 0 && client_now(client) >= client->heavy_until &&
-           router->topology.mode == MODE_SINGLE &&
-           !router->directory->config->backend.sentinel_master && client_closes_on_failure(client);
+    return !caller_has_own_links(&client->caller) && client_now(client) >= client->heavy_until &&
+           client_has_one_way(client);
 }
 
 /* A run with tickets is answered whole, so it holds nothing whose reply may be long. */
@@ -43,8 +38,7 @@ static inline bool may_join(struct run *run, const struct client *client,
     if (command->handling > HANDLE_SPREAD || command->flags & COMMAND_RUNS_SCRIPT ||
         command == &command_misused)
         return false;
-    const struct splitter *splitter = client->worker->splitter;
-    if (splitter_is_needed(splitter) && split_way(splitter, statement) != SPLIT_UNCONCERNED)
+    if (may_concern_split_keys(client, statement))
         return false;
     if (!(command->flags & COMMAND_MAY_WRITE))
         return !reply_rule(&client->writer, statement);

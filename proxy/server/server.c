@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-enum { DESCRIPTORS_KEPT = 24, DESCRIPTORS_KEPT_A_THREAD = 8 };
+enum { DESCRIPTORS_KEPT = 26, DESCRIPTORS_KEPT_A_THREAD = 10 };
 
 /* Clients must leave descriptors for the connections that serve them. */
 static int64_t raise_descriptor_limit(const struct config *config) {

@@ -55,7 +55,8 @@ static void lost_invalidations(struct caller *caller) {
 }
 
 static void open_invalidations(struct client *client) {
-    static const struct caller_hooks hooks = {NULL, hear_invalidation, lost_invalidations};
+    static const struct caller_hooks hooks = {.hear = hear_invalidation,
+                                              .lost_link = lost_invalidations};
     struct identity identity = {client->caller.pool->identity.login, .protocol = 3};
     struct invalidations *invalidations = account_alloc(sizeof *invalidations);
     invalidations->client = client;

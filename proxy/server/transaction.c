@@ -252,7 +252,7 @@ enum progress transaction_queue(struct client *client, const struct statement *s
     if ((int64_t)(transaction->bytes + statement->request.bytes.len) >
             max_i64(client->worker->server->config->limits.request_bytes, account_limit() / 2) ||
         (transaction->bytes > HEAVY_MESSAGE && !account_has_room(transaction->bytes))) {
-        client->refusal = "limits.memory";
+        client->refusal = REFUSAL_MEMORY;
         return PROGRESS_TAKEN;
     }
 
