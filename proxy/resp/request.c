@@ -224,7 +224,7 @@ static enum frame_status frame_complete(struct span request, struct frame *frame
 static bool frame_wide(struct span input, const struct frame_limits *limits, struct frame *frame) {
     size_t argc = 0;
     if (!limits->logged_in || !quick_header(input.data, input.data + input.len, '*', &argc) ||
-        argc <= frame->argv_capacity || argc > input.len / SHORTEST_BULK ||
+        argc <= FIRST_ARGV || argc <= frame->argv_capacity || argc > input.len / SHORTEST_BULK ||
         argc > limits->arguments)
         return false;
     reserve_argv(frame, argc);
