@@ -9,7 +9,7 @@
 /* XRANGE key HEAD_EPOCH HEAD_EPOCH COUNT 1 returns a head's entry. */
 #define HEAD_EPOCH "7000000000000000000"
 
-enum { GENERATION_LEN = 16, HEAD_FIELDS = 3, NUMBER_LEN = 6, NO_STEER = -1 };
+enum { GENERATION_LEN = 16, HEAD_FIELDS = 3, NUMBER_LEN = 6, ROW_LEN = 32, NO_STEER = -1 };
 
 struct generation {
     char digits[GENERATION_LEN];
@@ -61,6 +61,16 @@ bool heads_agree(const struct head *a, const struct head *b);
 bool head_read(struct span key, const struct span *entry, struct head *head);
 /* The same from the reply to the XRANGE above. */
 bool head_read_reply(struct span key, struct span reply, struct head *head);
+
+/* Of a table. */
+struct row {
+    int64_t id;
+    double bound;
+    int64_t count;
+    int64_t stamp;
+};
+
+struct row row_read(const char *bytes);
 
 /* A stored number: NUMBER_LEN bytes, big-endian. */
 int64_t number_read(const char *bytes);

@@ -84,7 +84,8 @@ end
 local function fit(split, row, weighs)
     local most_bytes = split.bytes * FULL
     if weighs then
-        local weight = run.weigh(row.name, row.count, row.payload, most_bytes, row.id)
+        local limit = most_bytes > 0 and most_bytes or weighs / 4
+        local weight = run.weigh(row.name, row.count, row.payload, limit, row.id)
         trees.change(row, 0, weight - row.weight)
     end
     if row.id == split.source or split.merging and row == balance.first(split) then return end

@@ -1,10 +1,9 @@
 #include "chart.h"
 
-#include <endian.h>
 #include <openssl/evp.h>
 #include <xxhash.h>
 
-enum { CHARTS = 64, MOST_ROWS = 128 * 1024, LEAST_HEAT = 32, ROWS_A_COMMAND = 16, BOUND_AT = 6 };
+enum { CHARTS = 64, MOST_ROWS = 128 * 1024, LEAST_HEAT = 32, ROWS_A_COMMAND = 16 };
 
 struct charts {
     struct chart slots[CHARTS];
@@ -93,13 +92,9 @@ static bool add_rows(struct chart *chart, struct span rows, int32_t page) {
     chart->splitter->charts->rows += count;
     chart->rows = mem_resize(chart->rows, (chart->row_count + count) * sizeof *chart->rows);
     for (size_t offset = 0; offset < count * ROW_LEN; offset += ROW_LEN) {
-        struct chart_row *row = &chart->rows[chart->row_count++];
-        uint64_t bits = 0;
-        *row = (struct chart_row){
-            .id = number_read(rows.data + offset), .page = page, .offset = (uint16_t)offset};
-        memcpy(&bits, rows.data + offset + BOUND_AT, sizeof bits);
-        bits = be64toh(bits);
-        memcpy(&row->bound, &bits, sizeof bits);
+        struct row row = row_read(rows.data + offset);
+        chart->rows[chart->row_count++] =
+            (struct chart_row){row.bound, row.id, page, (uint16_t)offset, 0};
     }
     return true;
 }

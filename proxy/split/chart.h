@@ -5,7 +5,7 @@
 
 #include "operation.h"
 
-enum { ROW_LEN = 32, IN_ROOT = -1 };
+enum { IN_ROOT = -1 };
 
 struct chart_row {
     double bound;

@@ -30,7 +30,9 @@ static enum kind kind_of(const struct operation *operation) {
 bool direct_suits(const struct operation *operation) {
     return operation->step.flags & STEP_ONE_MEMBER && !operation->errand->is_transaction &&
            !operation->errand->preamble.block && !operation->is_raw &&
-           operation->statement->request.bytes.len < LARGE_MESSAGE && !changes_matter(operation);
+           !operation->errand->sends_singly &&
+           operation->statement->request.bytes.len < LARGE_MESSAGE && !changes_matter(operation) &&
+           !(operation->keys[0].terms.total_bytes && operation->step.flags & STEP_WRITES);
 }
 
 static void fail_all(struct operation *operation, enum outcome outcome) {
@@ -41,6 +43,7 @@ static void fail_all(struct operation *operation, enum outcome outcome) {
 /* Returns false if the chart has let them down. */
 static bool take_reads(struct operation *first, struct slice replies) {
     struct errand *errand = first->errand;
+    reply_take(&replies.bytes);
     struct span rest = replies.bytes;
     struct head head;
     int64_t count = 0;
@@ -66,6 +69,10 @@ static bool take_writes(struct operation *operation, struct slice reply) {
     int64_t count = reply_open(reply.bytes, &items) - 1;
     int64_t size = 0;
     errand->splitter->has_sent_direct = !span_starts(reply.bytes, "-NOSCRIPT");
+    /* An error that names the script comes from half way through it. */
+    if (count < 0 &&
+        memmem(reply.bytes.data, reply.bytes.len, "user_script", strlen("user_script")))
+        fail_all(operation, OUTCOME_IN_DOUBT);
     if (count < 0)
         return false;
     for (; count-- > 0; operation = operation->next_in_call)
@@ -81,7 +88,9 @@ static void answered(struct batch *batch) {
     struct errand *errand = CONTAINER_OF(batch, struct errand, batch);
     struct operation *first = errand->wave;
     struct slice reply = batch->parts[0]->reply;
-    if (batch->worst != OUTCOME_REPLY) {
+    if (batch->worst == OUTCOME_NO_ROOM) {
+        first->is_scripted = errand->sends_singly = true;
+    } else if (batch->worst != OUTCOME_REPLY) {
         fail_all(first, batch->worst);
     } else if (!(errand->is_plain_wave ? take_reads : take_writes)(first, reply)) {
         chart_drop(errand, operation_key(first, 0));
@@ -106,6 +115,8 @@ static uint32_t write_reads(const struct chart *chart, const struct operation *o
     struct span key = operation_key(operation, 0);
     struct text names = {0};
     uint32_t count = 0;
+    /* A client that tracks must be told of a write that comes just after its read. */
+    WRITE_COMMAND(out, SPAN("EXISTS"), key);
     for (; operation; operation = operation->next_in_call, count++) {
         const struct chart_row *piece = chart_piece(chart, operation->statement->argv[2]);
         write_header(out, '*', (int64_t)operation->statement->argc);
@@ -117,7 +128,7 @@ static uint32_t write_reads(const struct chart *chart, const struct operation *o
     text_append(out, text_slice(&names).bytes);
     write_head_request(key, out);
     text_release(&names);
-    return count + 2;
+    return count + 3;
 }
 
 struct draft {

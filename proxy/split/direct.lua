@@ -16,7 +16,7 @@ end
 local stamp, routes, check = ARGV[2], ARGV[4], redis.acl_check_cmd
 local is_hash, most, least, most_bytes, depth, checks = decode(">BI6I6I6BB", ARGV[3])
 if checks > 0 and not (check and check("XADD", KEYS[1], "*", "a", "b") and
-    check("SETRANGE", KEYS[1], "0", "") and check("BITFIELD", KEYS[1]) and
+    check("SETRANGE", KEYS[1], "0", "") and check("GETRANGE", KEYS[1], "0", "0") and
     check(is_hash > 0 and "HDEL" or "SREM", KEYS[1], "a") and
     check(is_hash > 0 and "HLEN" or "SCARD", KEYS[1])) then
     return
@@ -39,7 +39,8 @@ local function note_change(route, delta, count)
             if page > 1 then call("SETRANGE", KEYS[page], offset, bytes) end
             if page == 1 then patch(ROOT_AT + offset, bytes) end
         elseif page > 1 then
-            call("BITFIELD", KEYS[page], "INCRBY", "u48", offset * 8, delta)
+            local sum = decode(">I6", call("GETRANGE", KEYS[page], offset, offset + 5))
+            call("SETRANGE", KEYS[page], offset, struct.pack(">I6", sum + delta))
         else
             local at = ROOT_AT + offset
             patch(at, struct.pack(">I6", decode(">I6", state, at) + delta))
@@ -76,7 +77,7 @@ local function perform(kind, at, last)
     call(UNDO, piece, ARGV[at + 2])
 end
 
-local replies, at, growth = {}, 5, nil
+local replies, at, growth, reply_bytes = {}, 5, nil, 0
 for route = 1, #routes, 6 + 4 * depth do
     local kind, argc = routes:byte(route, route + 1)
     local has_run, reply, delta, count = perform(kind, at, at + argc - 1)
@@ -86,6 +87,8 @@ for route = 1, #routes, 6 + 4 * depth do
         growth = (growth or 0) + delta
     end
     replies[#replies + 1], at = reply, at + argc
+    reply_bytes = reply_bytes + (type(reply) == "string" and #reply or 0)
+    if reply_bytes > 2 ^ 20 then break end
 end
 if growth then
     patch(SIZE_AT, struct.pack(">I6", decode(">I6", state, SIZE_AT) + growth) .. stamp)

@@ -89,10 +89,9 @@ static void deliver_first(struct errand *errand) {
     if (operation->is_upkeep && operation->is_untidy)
         reply.start = slice_borrow(SPAN(":1\r\n"));
     errand->first = operation->next;
-    if (operation != errand->check)
+    errand->check = operation == errand->check ? NULL : errand->check;
+    if (!operation->is_silent)
         errand->hooks->answer(errand->context, operation->tag, &reply);
-    else
-        errand->check = NULL;
     operation_free(operation);
 }
 

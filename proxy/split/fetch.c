@@ -39,6 +39,13 @@ void held_fill(const struct operation *operation, struct part *part) {
         part->data = held->reply;
 }
 
+size_t held_bytes(const struct operation *operation) {
+    size_t bytes = 0;
+    for (const struct held *held = operation->held; held; held = held->hh.next)
+        bytes += held->reply.bytes.len;
+    return bytes;
+}
+
 void held_write(const struct operation *operation, struct text *out) {
     for (const struct held *held = operation->held; held; held = held->hh.next) {
         text_append(out, (struct span){held->identifier.generation.digits, GENERATION_LEN});
@@ -137,13 +144,15 @@ static void finish(struct fetch *fetch) {
 
 static void take_turn(struct fetch *fetch) {
     struct operation *operation = fetch->operation;
-    bool is_string = operation->step.type == TYPE_STRING;
+
     fetch->turn_start = fetch->next;
     for (int64_t cost = 0; fetch->next < fetch->listing.part_count && cost < TURN_ELEMENTS / 2;) {
         struct part *part = &fetch->listing.parts[fetch->next++];
         if (is_wanted(fetch, part)) {
             send_one(fetch, part);
-            cost += PIECE_COST + (is_string ? part->count / ELEMENT_BYTES : part->count);
+            cost += PIECE_COST + (fetch->listing.sources[part->source].is_string
+                                      ? part->count / ELEMENT_BYTES
+                                      : part->count);
         } else {
             part->flags &= ~(unsigned)PART_FETCHABLE;
         }

@@ -4,7 +4,7 @@
 
 #include "operation.h"
 
-/* As parts.lua sets them. */
+/* The first two are the forms of a string's row. */
 enum part_flag {
     PART_COMPRESSED = 1,
     PART_ZEROS = 2,
@@ -27,6 +27,7 @@ struct part {
 /* A key, or one window on it. */
 struct source {
     bool exists;
+    bool is_string;
     size_t end; /* of its parts */
     int64_t count;
 };
@@ -50,6 +51,7 @@ void part_open(struct part *part, enum shape shape);
 /* Makes the errand busy until the operation holds the listed pieces. */
 void fetch_start(struct operation *operation, struct slice signal, struct span items);
 void held_fill(const struct operation *operation, struct part *part);
+size_t held_bytes(const struct operation *operation);
 void held_write(const struct operation *operation, struct text *out);
 void held_free(struct operation *operation);
 

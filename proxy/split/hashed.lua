@@ -24,11 +24,11 @@ local function holds(split, row, member)
 end
 
 function hashed.home(split, member, creates)
-    local row = split.last_member == member and split.last_home
+    local row = split.homes[member]
     if not (row and row.node) then
         row = trees.find(split.hashed, hash_of(member)) or
             creates and head.add(split.hashed, nil, 0)
-        split.last_member, split.last_home = member, row
+        split.homes[member] = row
     end
     return row
 end

@@ -7,7 +7,7 @@ local trees, rights = run.use("tree"), run.use("rights")
 local EPOCH, STATE = "7000000000000000000", ">Bc16I6I6I6I6I6I6I6I6I6BBI2c0BI2c0BI2c0"
 local TYPES = {"string", "list", "set", "hash", "zset", string = 1, list = 2, set = 3, hash = 4,
     zset = 5}
-local ZEROS = 2
+local ZEROS, MOST_REMOVED = 2, 128
 
 local function decode(key, state)
     local kind, generation, _, stamp, shape, last_id, elements, bytes, horizon, source, cursor,
@@ -20,7 +20,7 @@ local function decode(key, state)
     local split = {key = key, type = TYPES[kind], generation = generation, stamp = plan.stamp,
         old_stamp = stamp, shape = shape, last_id = last_id, elements = elements, bytes = bytes,
         horizon = horizon, source = source, cursor = cursor, merging = flags % 2 == 1,
-        era = math.floor(flags / 2), nodes = {}, fresh = {}, touched = {},
+        era = math.floor(flags / 2), nodes = {}, fresh = {}, touched = {}, homes = {},
         name_of = rights.namer(key.name, key.tag, generation)}
     split.hashed = trees.load(split, depth, hashed)
     split.ordered = trees.load(split, ordered_depth, ordered)
@@ -132,15 +132,26 @@ function head.typed(key, kind, writes)
 end
 
 local function is_stored(split, row)
-    return split.type ~= "string" or row.bound ~= ZEROS or row.node.depth > 0
+    return split.type ~= "string" or row.bound ~= ZEROS
 end
 
--- Visits the row of every key that belongs to the head.
-function head.visit(split, visit)
+-- Returns the encoded rows of all its pieces, and those of its pages.
+local function all_rows(split)
+    local pieces, pages = {}, {}
     for _, tree in ipairs({split.hashed, split.ordered, split.trash}) do
-        trees.visit(tree, function(row)
-            if is_stored(split, row) then visit(row) end
-        end)
+        trees.collect(tree.root, pieces, pages)
+    end
+    return table.concat(pieces), table.concat(pages)
+end
+
+-- Calls `visit` with the ID and stamp of every key that belongs to the head.
+function head.visit(split, visit)
+    for level, rows in ipairs({all_rows(split)}) do
+        local may_be_zeros = split.type == "string" and level == 1
+        for at = 1, #rows, trees.WIDTH do
+            local id, form, _, _, stamp = struct.unpack(trees.ROW, rows, at)
+            if not (may_be_zeros and form == ZEROS) then visit(id, stamp) end
+        end
     end
 end
 
@@ -186,12 +197,15 @@ function head.recount(split, row, payload, count)
     trees.change(row, count - row.count, 0)
 end
 
--- Removes the pieces of a key whose head has gone.
+-- Removes the pieces of a key whose head has gone. keycap removes many by itself, a few at a time.
 function head.discard(key)
-    local names = {}
-    head.visit(key.split, function(row) names[#names + 1] = row.name end)
-    for first = 1, #names, 1000 do
-        call("UNLINK", unpack(names, first, math.min(first + 999, #names)))
+    local ids = {}
+    head.visit(key.split, function(id) ids[#ids + 1] = id end)
+    if #ids > MOST_REMOVED and not key.is_elsewhere then
+        for i, id in ipairs(ids) do ids[i] = struct.pack(">I6", id) end
+        table.insert(run.notes, {key.index, "litter", key.split.generation, table.concat(ids)})
+    else
+        for _, id in ipairs(ids) do call("UNLINK", key.split.name_of(id)) end
     end
     key.split, key.dropped = nil, true
 end
@@ -234,14 +248,14 @@ local function retime(split)
     end
     if horizon == split.horizon and split.retimes ~= "all" then return end
     split.horizon, split.fresh, split.changed = horizon, {}, true
-    head.visit(split, function(row) head.expire(row.name, horizon) end)
+    head.visit(split, function(id) head.expire(split.name_of(id), horizon) end)
 end
 
 function head.save(key)
     local split = key.split
     -- Redis deletes a new head at once if the deadline that it took over has just passed.
     if split.may_be_gone and call("EXISTS", key.name) == 0 then return head.discard(key) end
-    split.last_member = nil
+    split.homes = {}
     local weighs = split.bytes > 0 or key.rule and key.rule.total_bytes
     for _, row in ipairs(split.touched) do
         local is_due = weighs or row.count > split.elements or

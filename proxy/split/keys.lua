@@ -119,7 +119,7 @@ function keys.rename(op, from, list)
     if to.split then head.discard(to) end
     local generation = head.new_generation()
     local name_of = rights.namer(to.name, to.tag, generation)
-    head.visit(split, function(row) try("RENAME", row.name, name_of(row.id)) end)
+    head.visit(split, function(id) try("RENAME", split.name_of(id), name_of(id)) end)
     from.split = nil
     head.inherit(to, split, generation)
     return reply
@@ -129,20 +129,24 @@ local function copy_pieces(op, split, to, generation)
     local parts = run.use("parts")
     local name_of = rights.namer(to.name, to.tag, generation)
     local staged_name = op.result and rights.namer(to.name, to.tag, op.result.generation)
-    head.visit(split, function(row)
-        local is_staged = staged_name and parts.held(split, row)
-        if not is_staged or try("RENAME", staged_name(row.id), name_of(row.id)).err then
-            call("COPY", row.name, name_of(row.id), unpack(op.db and {"DB", op.db} or {}))
+    local stamps = staged_name and parts.held(split) or {}
+    head.visit(split, function(id, stamp)
+        if stamps[id] ~= stamp or try("RENAME", staged_name(id), name_of(id)).err then
+            call("COPY", split.name_of(id), name_of(id), unpack(op.db and {"DB", op.db} or {}))
         end
     end)
 end
 
 local function check_copy(op, split)
     local parts = run.use("parts")
-    local list = parts.whole(split)
-    if split.type == "zset" then parts.cover(split.hashed, 0, split.hashed.size, list) end
-    for _, part in ipairs(list) do head.present(split, part.row) end
-    if not op.db then parts.afford({parts.source(split, list)}) end
+    local range, allowance = parts.whole(split, true), run.plan.allowance
+    -- Nothing can be staged in another database.
+    run.plan.allowance = op.db and 1 / 0 or allowance
+    parts.afford({range})
+    run.plan.allowance = allowance
+    for _, part in ipairs(range.unread) do
+        if call("EXISTS", part.name) == 0 then run.signal("missing", split.key.index) end
+    end
 end
 
 local function finish_copy(split, to, generation)
@@ -157,7 +161,7 @@ function keys.copy(op, from, list)
     if op.db then
         local refusal = try("SELECT", op.db)
         if refusal.err then return native(op) end
-        to = {name = to.name, index = to.index, tag = to.tag, rule = to.rule}
+        to = {name = to.name, index = to.index, tag = to.tag, rule = to.rule, is_elsewhere = true}
         if call("TYPE", to.name).ok == "stream" then pcall(head.open, to) end
         call("SELECT", op.own_db)
     end
@@ -205,9 +209,9 @@ function keys.memory(op, key)
     if run.failed(total) then return total end
     if split.nodes[1] then head.save(key) end
     local last = op.at + (head.size(split) > run.plan.allowance and 2 or op.argc - 1)
-    head.visit(split, function(row)
-        total = total + (call("MEMORY", "USAGE", row.name, unpack(ARGV, op.at + 3, last)) or
-            run.signal("missing", key.index))
+    head.visit(split, function(id)
+        local memory = call("MEMORY", "USAGE", split.name_of(id), unpack(ARGV, op.at + 3, last))
+        total = total + (memory or run.signal("missing", key.index))
     end)
     return total
 end

@@ -2,6 +2,7 @@
 
 #include "keycap/memory.h"
 
+#include <endian.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -137,6 +138,16 @@ void number_write(struct text *out, int64_t number) {
     for (size_t i = NUMBER_LEN; i-- > 0; number >>= 8)
         bytes[i] = (char)number;
     text_append(out, (struct span){bytes, NUMBER_LEN});
+}
+
+struct row row_read(const char *bytes) {
+    const char *count = bytes + ROW_LEN - 2 * (size_t)NUMBER_LEN;
+    struct row row = {number_read(bytes), 0, number_read(count), number_read(count + NUMBER_LEN)};
+    uint64_t bits = 0;
+    memcpy(&bits, bytes + NUMBER_LEN, sizeof bits);
+    bits = be64toh(bits);
+    memcpy(&row.bound, &bits, sizeof bits);
+    return row;
 }
 
 /* The numbers of a head's state, in their order. */

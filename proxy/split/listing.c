@@ -1,7 +1,5 @@
 #include "gather.h"
 
-enum { RECORD_LEN = 4 * NUMBER_LEN + 1 };
-
 void part_open(struct part *part, enum shape shape) {
     struct span reply = part->data.bytes;
     int64_t count = reply_open(reply, &part->data.bytes);
@@ -15,34 +13,53 @@ void part_open(struct part *part, enum shape shape) {
     part->count = is_flat ? count / 2 : count;
 }
 
+static int64_t take_number(struct span *items) {
+    int64_t number = 0;
+    reply_to_integer(reply_take(items), &number);
+    return number;
+}
+
+/* The rest of the items are each the number of a part, and its data. */
+static void take_data(struct listing *listing, size_t first_part, struct span items) {
+    while (items.len > 0) {
+        struct part *part = &listing->parts[first_part + (size_t)take_number(&items)];
+        part->data = (struct slice){reply_take(&items), listing->signal.block};
+        part->flags |= PART_INLINE;
+    }
+}
+
 static void read_source(struct listing *listing, struct span reply) {
-    struct source *source = &listing->sources[listing->source_count];
+    struct source *source = &listing->sources[listing->source_count++];
     struct span items;
-    *source = (struct source){.exists = reply_open(reply, &items) > 0, .end = listing->part_count};
-    listing->source_count++;
+    size_t first_part = listing->part_count;
+    *source = (struct source){.exists = reply_open(reply, &items) > 0, .end = first_part};
     if (!source->exists)
         return;
     struct span generation = reply_text(reply_take(&items));
-    struct span records = reply_text(reply_take(&items));
-    source->end += records.len / RECORD_LEN;
+    int64_t adopted = take_number(&items);
+    struct span rows = reply_text(reply_take(&items));
+    int64_t from = take_number(&items);
+    int64_t left = source->count = take_number(&items);
+    source->is_string = take_number(&items);
+    source->end += rows.len / ROW_LEN;
     listing->parts = mem_resize(listing->parts, (source->end + 1) * sizeof *listing->parts);
-    for (const char *at = records.data; listing->part_count < source->end; at += RECORD_LEN) {
+    for (const char *at = rows.data; listing->part_count < source->end; at += ROW_LEN, from = 0) {
         struct part *part = &listing->parts[listing->part_count++];
-        int64_t numbers[4];
-        for (size_t i = 0; i < COUNT_OF(numbers); i++)
-            numbers[i] = number_read(at + i * NUMBER_LEN);
-        *part = (struct part){.id = numbers[0],
-                              .stamp = numbers[1],
-                              .from = numbers[2],
-                              .count = numbers[3],
-                              .flags = (unsigned char)at[RECORD_LEN - 1],
+        struct row row = row_read(at);
+        *part = (struct part){.id = row.id,
+                              .stamp = row.stamp,
+                              .from = from,
+                              .count = min_i64(row.count - from, left),
+                              .flags = source->is_string ? (unsigned)row.bound : 0,
                               .source = listing->source_count - 1};
         if (generation.len == GENERATION_LEN)
             memcpy(part->generation.digits, generation.data, GENERATION_LEN);
-        if (part->flags & PART_INLINE)
-            part->data = (struct slice){reply_take(&items), listing->signal.block};
-        source->count += part->count;
+        if (row.id != adopted && !(part->flags & PART_ZEROS) &&
+            (part->count == row.count || part->flags & PART_COMPRESSED))
+            part->flags |= PART_FETCHABLE;
+        left -= part->count;
     }
+    take_data(listing, first_part, items);
 }
 
 void listing_read(struct listing *listing, struct slice signal, struct span items) {

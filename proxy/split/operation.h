@@ -106,6 +106,7 @@ struct operation {
     enum operation_state state;
     enum probe probe;
     bool is_upkeep;
+    bool is_silent;     /* nobody asked for it */
     bool is_scripted;   /* Redis's own reply has hinted at a head */
     bool is_raw;        /* it goes to Redis as it is, for Redis's own refusal */
     bool lacks_scripts; /* so Redis is also asked for the types of its keys */
@@ -261,6 +262,9 @@ struct staging *staging_add(struct operation *operation, size_t key, const struc
 void staging_set_terms(struct staging *staging, int64_t bytes, bool compresses, bool decodes);
 /* Stores the elements in the operation's `rest`. */
 void staging_add_result(struct operation *operation, struct span version, int64_t count);
+/* Has pieces that belong to no head any more removed, before the errand answers anything else. */
+void staging_add_litter(struct errand *errand, struct span key, struct span generation,
+                        struct span ids);
 /* For pieces that are copied by other means. Its lease is the caller's to send. */
 struct staging *staging_of_copies(struct operation *operation);
 struct generation staging_generation(const struct staging *staging);

@@ -14,12 +14,12 @@ local function span(op, split)
 end
 
 local function cover(split, from, count)
-    return parts.source(split, parts.cover(split.ordered, from, count))
+    return parts.cover(split.ordered, from, count)
 end
 
 function ordered.range(op, key)
     local split = head.typed(key, op.type)
-    return parts.gather({cover(split, span(op, split))}, parts.reader(op))
+    return parts.gather({parts.range(split, span(op, split))}, parts.reader(op))
 end
 
 function ordered.count(op, key)
@@ -29,10 +29,7 @@ end
 -- ZRANGESTORE
 function ordered.store(op, key, keys)
     local split = head.typed(keys[2], "zset")
-    local source, read = cover(split, span(op, split)), parts.reader(op)
-    return run.use("results").store(op, key, {source}, source, function(add)
-        for _, part in ipairs(source) do add(read(head.present(split, part.row), part)) end
-    end)
+    return run.use("results").store_range(op, key, split, span(op, split))
 end
 
 -- A list only ever loses its ends.
@@ -64,9 +61,8 @@ function ordered.remove(op, key)
     if count == split.ordered.size then
         head.destroy(key)
     else
-        local list = check(split, cover(split, from, count))
-        if split.source > 0 then parts.afford({list}) end
-        cut(split, list)
+        if split.source > 0 then parts.afford({parts.range(split, from, count)}) end
+        cut(split, check(split, cover(split, from, count)))
     end
     return count
 end
@@ -98,11 +94,14 @@ function ordered.pop(op, _, keys)
             return element
         elseif size > 0 then
             local count = math.min(op.count, size)
-            local sources = {}
-            for other = 1, i do sources[other] = false end
-            sources[i] = cover(split, op.reverse and size - count or 0, count)
-            local reply = parts.gather(sources, parts.reader(op), i)
-            if count == size and key.split then head.destroy(key) else cut(split, sources[i]) end
+            local from, ranges = op.reverse and size - count or 0, {}
+            for other = 1, i do ranges[other] = other == i and parts.range(split, from, count) end
+            local reply = parts.gather(ranges, parts.reader(op), i)
+            if count == size and key.split then
+                head.destroy(key)
+            else
+                cut(split, check(split, cover(split, from, count)))
+            end
             return reply
         end
     end

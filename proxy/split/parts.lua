@@ -1,18 +1,20 @@
 -- Reads that span pieces. A long one is not done here: keycap is told which pieces to fetch, and
 -- asks again. Then only what has changed meanwhile is read.
+--
+-- A *range* is a split, the encoded rows that it touches, an offset in the first, and a count.
 local run = ...
-local plan, parts = run.plan, {}
+local plan, decode, parts = run.plan, struct.unpack, {}
 local trees, head = run.use("tree"), run.use("head")
 local COMPRESSED, ZEROS = 1, 2
-local INLINE, FETCHABLE = 4, 8
 
--- keycap makes more than this by itself, from the whole key.
+-- keycap makes more picks than this by itself, from the whole key.
 local MOST_PICKS = 2048
 
-function parts.cover(tree, from, count, list)
-    list = list or {}
-    local row, offset
+-- The rows of a range of ranks, for a step that changes them.
+function parts.cover(tree, from, count)
+    local list, row = {}, nil
     while count > 0 do
+        local offset
         if row then
             row, offset = trees.beside(row, 1), 0
         else
@@ -24,114 +26,128 @@ function parts.cover(tree, from, count, list)
     return list
 end
 
-function parts.whole(split)
-    local list = parts.cover(split.ordered, 0, split.ordered.size)
-    return split.type == "zset" and list or parts.cover(split.hashed, 0, split.hashed.size, list)
+function parts.range(split, from, count)
+    count = math.max(math.min(count, split.ordered.size - from), 0)
+    local rows, offset = trees.slice(split.ordered, from, count)
+    return {split = split, rows = rows, from = offset, count = count}
 end
 
--- The byte that keycap keeps with a piece that it holds in its present state, or nil.
+-- With `index`, a sorted set's index too.
+function parts.whole(split, index)
+    local range = parts.range(split, 0, 1 / 0)
+    if index or split.type ~= "zset" then
+        range.rows = range.rows .. trees.slice(split.hashed, 0, split.hashed.size)
+        range.count = range.count + split.hashed.size
+    end
+    return range
+end
+
+-- For each ID, the stamp of the piece that keycap holds; and whether it has the value sought.
 local held
-function parts.held(split, row)
-    if ARGV[2] == "" then return end
+function parts.held(split)
     if not held then
         held = {}
-        for at = 1, #ARGV[2], 29 do held[ARGV[2]:sub(at, at + 27)] = ARGV[2]:byte(at + 28) end
+        for at = 1, #ARGV[2], 29 do
+            local generation, id, stamp, has_match = decode(">c16I6I6B", ARGV[2], at)
+            held[generation] = held[generation] or {{}, {}}
+            held[generation][1][id], held[generation][2][id] = stamp, has_match > 0 or nil
+        end
     end
-    return held[struct.pack(">c16I6I6", split.generation, row.id, row.stamp)]
-end
-
-local function form_of(split, row)
-    return split.type == "string" and row.bound or 0
-end
-
-local function is_fetchable(split, part)
-    local row = part.row
-    local form = form_of(split, row)
-    return not split.plain and row.id ~= split.source and form ~= ZEROS and
-        (part.count == row.count or form == COMPRESSED)
+    return unpack(held[split.generation] or {{}, {}})
 end
 
 -- In elements, of which one is worth some bytes.
-function parts.cost(split, part)
-    local row = part.row
-    local share = form_of(split, row) == COMPRESSED and 1 or part.count / math.max(row.count, 1)
-    local bytes = row.weight * share
-    return 4 + bytes / 256 + (split.type == "string" and 0 or part.count)
+function parts.cost(split, count, bytes)
+    return 4 + bytes / 256 + (split.type == "string" and 0 or count)
 end
 
-local function describe(source, read)
-    local split, records = source.split, {}
-    local reply = {split.generation or "", ""}
-    for i, part in ipairs(source) do
-        local row = part.row
-        local flags = form_of(split, row) + (is_fetchable(split, part) and FETCHABLE or 0)
-        if read and (flags == ZEROS or flags >= FETCHABLE and parts.held(split, row)) then
-            head.present(split, row)
-        elseif read then
-            local data = read(row, part, split)
-            run.spent = run.spent + parts.cost(split, part)
-            if not data or #data == 0 then run.signal("missing", split.key.index) end
-            reply[#reply + 1], flags = data, flags + INLINE
-        end
-        if split.type == "string" then run.spent = run.spent + part.count / 256 end
-        records[i] = struct.pack(">I6I6I6I6B", row.id, row.stamp, part.from, part.count, flags)
-    end
-    reply[2] = table.concat(records)
-    return reply
-end
-
-local function report(name, extra, sources, read)
+local function describe(name, extra, ranges)
     local reply = {{ok = name}, extra}
-    for i, source in ipairs(sources) do reply[i + 2] = source and describe(source, read) end
+    for i, range in ipairs(ranges) do
+        reply[i + 2] = range and {range.split.generation or "", range.split.source, range.rows,
+            range.from, range.count, range.split.type == "string" and 1 or 0}
+    end
     return reply
 end
 
 -- Raises the signal that asks keycap to come back, with the pieces or once the adoption is over.
-function parts.ask(sources)
+function parts.ask(ranges)
     local is_adopting = 0
-    for _, source in ipairs(sources) do
-        if source and not source.split.plain and source.split.source > 0 then is_adopting = 1 end
+    for _, range in ipairs(ranges) do
+        if range and not range.split.plain and range.split.source > 0 then is_adopting = 1 end
     end
-    error(report("need", is_adopting, sources))
+    error(describe("need", is_adopting, ranges))
 end
 
-function parts.afford(sources)
-    local cost, count = 0, 0
-    for _, source in ipairs(sources) do
-        local split = source and source.split
-        for _, part in ipairs(split and not split.plain and source or {}) do
-            local is_source = part.row.id == split.source
-            if is_source or is_fetchable(split, part) and not parts.held(split, part.row) then
-                cost, count = cost + parts.cost(split, part), count + (is_source and 2 or 1)
+-- Lists in `range.unread` the parts that keycap does not hold. Returns what those cost that it
+-- could fetch, and how many they are; it stops early once that is too much.
+local function survey(range, allowance)
+    local split, from, left, cost, pieces = range.split, range.from, range.count, 0, 0
+    local stamps, is_string = parts.held(split), split.type == "string"
+    range.unread = {}
+    for at = 1, #range.rows, trees.WIDTH do
+        local id, form, weight, size, stamp = decode(trees.ROW, range.rows, at)
+        local count = left < size - from and left or size - from
+        form = is_string and form or 0
+        local is_fetchable = id ~= split.source and (count == size or form == COMPRESSED)
+        if form ~= ZEROS and not (is_fetchable and stamps[id] == stamp) then
+            local part = {name = split.name_of(id), number = (at - 1) / trees.WIDTH, from = from,
+                count = count, is_whole = is_fetchable or split.plain and count == size}
+            part.cost = parts.cost(split, count, part.is_whole and weight or weight * count / size)
+            range.unread[#range.unread + 1] = part
+            if is_fetchable or id == split.source and not split.plain then
+                cost, pieces = cost + part.cost, pieces + (is_fetchable and 1 or 2)
+                if pieces > 1 and cost > allowance then break end
             end
         end
+        from, left = 0, left - count
     end
-    if count > 1 and cost > plan.allowance then parts.ask(sources) end
+    return cost, pieces
 end
 
--- Each source is a list of parts with its `split`, or false. `read` returns a part's elements.
-function parts.gather(sources, read, extra)
-    parts.afford(sources)
-    return report("parts", extra or 0, sources, read)
+function parts.afford(ranges)
+    local cost, pieces = 0, 0
+    for _, range in ipairs(ranges) do
+        if range then
+            local more, more_pieces = survey(range, plan.allowance)
+            cost, pieces = cost + more, pieces + more_pieces
+        end
+        if pieces > 1 and cost > plan.allowance then parts.ask(ranges) end
+    end
 end
 
-function parts.source(split, list)
-    list.split = split
-    return list
+function parts.read(range, part, read)
+    local data = read(part)
+    if not data or #data == 0 then run.signal("missing", range.split.key.index) end
+    run.spent = run.spent + part.cost
+    return data
+end
+
+-- Each range may be false. `read` returns a part's elements.
+function parts.gather(ranges, read, extra)
+    parts.afford(ranges)
+    local reply = describe("parts", extra or 0, ranges)
+    for i, range in ipairs(ranges) do
+        local list = reply[i + 2]
+        for _, part in ipairs(range and range.unread or {}) do
+            list[#list + 1], list[#list + 2] = part.number, parts.read(range, part, read)
+        end
+        if range and range.split.type == "string" then run.spent = run.spent + range.count / 256 end
+    end
+    return reply
 end
 
 -- Reads a part of a collection with the command that keycap would fetch the whole piece with.
 function parts.reader(op)
-    return function(row, part)
-        if op.type == "hash" or op.type == "set" then return redis.call(op.fetch[1], row.name) end
-        return redis.call(op.fetch[1], row.name, part.from, part.from + part.count - 1,
+    return function(part)
+        if op.type == "hash" or op.type == "set" then return redis.call(op.fetch[1], part.name) end
+        return redis.call(op.fetch[1], part.name, part.from, part.from + part.count - 1,
             unpack(op.fetch, 4))
     end
 end
 
 function parts.all(op, key, _, extra)
-    local split = head.typed(key, op.type)
-    return parts.gather({parts.source(split, parts.whole(split))}, parts.reader(op), extra)
+    return parts.gather({parts.whole(head.typed(key, op.type))}, parts.reader(op), extra)
 end
 
 local function draw(size, count, repeats)
@@ -148,36 +164,43 @@ local function draw(size, count, repeats)
     return ranks
 end
 
+-- Returns the rows that the picks fall on, each with its number of them.
+local function spread_picks(split, count)
+    local list, ends = {}, 0
+    for _, rank in ipairs(draw(head.size(split), math.abs(count), count < 0)) do
+        if rank >= ends then
+            local beyond = rank - split.ordered.size
+            local row, offset = trees.at_rank(beyond < 0 and split.ordered or split.hashed,
+                beyond < 0 and rank or beyond)
+            list[#list + 1] = {row = head.present(split, row), count = 0}
+            ends = rank - offset + row.count
+        end
+        list[#list].count = list[#list].count + 1
+    end
+    return list
+end
+
 -- A fair pick: ranks choose the pieces, and Redis chooses within each.
 function parts.pick(op, key)
     local split = head.typed(key, op.type, op.writes)
-    local size = head.size(split)
     if op.count < -2 ^ 22 then run.signal("large") end
-    if op.count >= size then
+    if op.count >= head.size(split) then
         local reply = parts.all(op, key)
         if op.writes then head.destroy(key) end
         return reply
     elseif math.abs(op.count) > MOST_PICKS and not op.writes then
         return parts.all(op, key, nil, 1)
     end
-    local list, ends = {split = split}, 0
-    for _, rank in ipairs(draw(size, math.abs(op.count), op.count < 0)) do
-        if rank >= ends then
-            local beyond = rank - split.ordered.size
-            local row, offset = trees.at_rank(beyond < 0 and split.ordered or split.hashed,
-                beyond < 0 and rank or beyond)
-            list[#list + 1] = {row = head.present(split, row), from = 0, count = 0}
-            ends = rank - offset + row.count
-        end
-        list[#list].count = list[#list].count + 1
+    local source, rows = {"", 0, "", 0, math.abs(op.count), 0}, {}
+    for i, part in ipairs(spread_picks(split, op.count)) do
+        rows[i] = struct.pack(trees.ROW, 0, 0, 0, part.count, 0)
+        local count = op.count < 0 and -part.count or part.count
+        source[#source + 1], source[#source + 2] = i - 1, redis.call(ARGV[op.at], part.row.name,
+            count, unpack(ARGV, op.at + 3, op.at + op.argc - 1))
+        if op.writes then head.recount(split, part.row, 0) end
     end
-    held = {}
-    return report("parts", 0, {list}, function(row, part)
-        local reply = redis.call(ARGV[op.at], row.name, op.count < 0 and -part.count or part.count,
-            unpack(ARGV, op.at + 3, op.at + op.argc - 1))
-        if op.writes then head.recount(split, row, 0) end
-        return reply
-    end)
+    source[3] = table.concat(rows)
+    return {{ok = "parts"}, 0, source}
 end
 
 return parts

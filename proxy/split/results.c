@@ -189,7 +189,12 @@ static void take_note(struct operation *operation, const struct operand *key, st
                       bool writes) {
     struct errand *errand = operation->errand;
     struct span state = reply_text(reply_take(&items));
-    enum value_type type = type_named(reply_text(reply_take(&items)));
+    struct span word = reply_text(reply_take(&items));
+    if (span_is(state, "litter")) {
+        staging_add_litter(errand, *key->name, word, reply_text(items));
+        return;
+    }
+    enum value_type type = type_named(word);
     int64_t size = 0;
     reply_to_integer(reply_take(&items), &size);
     if (items.len > 0)

@@ -9,7 +9,8 @@
 local call, try = redis.call, redis.pcall
 local plan = cjson.decode(ARGV[1])
 local SIZE = {string = "STRLEN", list = "LLEN", set = "SCARD", hash = "HLEN", zset = "ZCARD"}
-local run, loaded, opened, by_name = {plan = plan, SIZE = SIZE, spent = 0}, {}, {}, {}
+local run = {plan = plan, SIZE = SIZE, spent = 0, notes = {}}
+local loaded, opened, by_name = {}, {}, {}
 
 local function use(name)
     loaded[name] = loaded[name] or module(name, run)
@@ -94,14 +95,13 @@ local function perform(op, first_key)
     if op.grown and plan.checks then use("rights").demand_for_growth(op, keys) end
     if is_native then
         result = run.exact(op, key.name, try(unpack(ARGV, op.at, op.at + op.argc - 1)))
-        local kind = type(result)
-        local cost = kind == "string" and #result / 256 or kind == "table" and #result or 0
-        run.spent = run.spent + cost
-    else
+        else
         result = not op.direct and use("rights").vet(op, keys) or
             use(op.use)[op.step](op, key, keys)
         if op.writes and loaded.head then loaded.head.settle(keys) end
     end
+    local kind = type(result)
+    run.spent = run.spent + (kind == "string" and #result / 256 or kind == "table" and #result or 0)
     if op.grown and not failed(result) then
         for i = math.max(op.grown, 1), op.grown > 0 and op.grown or #keys do
             local grown = keys[i]
@@ -156,7 +156,7 @@ for i = 1, #order, 2 do
     if run.migrating or must_stop and (not plan.atomic or op.step == "thawed") then break end
 end
 
-local notes = {}
+local notes = run.notes
 for _, key in ipairs(opened) do
     if key.grown and key.rule and not key.split and not run.migrating then
         local succeeded, kind, size = pcall(run.excess, key)
@@ -169,7 +169,7 @@ for _, key in ipairs(opened) do
             notes[#notes + 1] = {key.index, state, kind, size}
         end
     end
-    if key.split or key.dropped then notes[#notes + 1] = use("head").close(key) end
+    if key.split or key.dropped then table.insert(notes, (use("head").close(key))) end
 end
 results[#results + 1] = notes
 return results

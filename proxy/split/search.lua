@@ -3,7 +3,6 @@
 local run = ...
 local call, search = redis.call, {}
 local trees, head, parts = run.use("tree"), run.use("head"), run.use("parts")
-local LACKS_IT = 0
 
 -- Comparing an element costs less than returning it.
 local EASE = 8
@@ -12,17 +11,21 @@ local EASE = 8
 -- with its offsets. With no number, it returns every piece that has one.
 local function find(split, element, step, wanted, reach, at_once)
     local hits, cost, row = {}, 0, trees.edge(split.ordered, step)
+    local stamps, matches = parts.held(split)
     while row and wanted ~= 0 and reach > 0 do
-        local known = parts.held(split, head.present(split, row))
-        if not known then
+        local is_known = stamps[row.id] == row.stamp
+        if not is_known then
             local is_first = cost == 0 and row.id ~= split.source
-            cost = cost + parts.cost(split, {row = row, count = math.min(row.count, reach)}) / EASE
+            local count = math.min(row.count, reach)
+            cost = cost + parts.cost(split, count, row.weight * count / row.count) / EASE
             if cost > run.plan.allowance and not is_first and not at_once then
-                parts.ask({parts.source(split, parts.whole(split))})
+                parts.ask({parts.whole(split)})
             end
         end
-        local offsets = known == LACKS_IT and {} or call("LPOS", row.name, element, "RANK", step,
-            "COUNT", math.min(wanted or 1, row.count), "MAXLEN", math.min(reach, row.count))
+        head.present(split, row)
+        local offsets = is_known and not matches[row.id] and {} or
+            call("LPOS", row.name, element, "RANK", step, "COUNT", math.min(wanted or 1, row.count),
+                "MAXLEN", math.min(reach, row.count))
         if offsets[1] then hits[#hits + 1] = {row = row, offsets = offsets} end
         row, reach = trees.beside(row, step), reach - row.count
         wanted = wanted and wanted - #offsets

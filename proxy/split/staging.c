@@ -95,6 +95,17 @@ struct staging *staging_of_copies(struct operation *operation) {
     return operation->stagings;
 }
 
+void staging_add_litter(struct errand *errand, struct span key, struct span generation,
+                        struct span ids) {
+    struct operation *operation = operation_new_upkeep(errand, 1, &key);
+    struct staging *staging = staging_new(operation, STAGING_COPIES, 0);
+    memcpy(staging->generation.digits, generation.data, GENERATION_LEN);
+    text_append(&staging->ids, ids);
+    staging->has_begun = operation->is_silent = true;
+    operation->state = OPERATION_DONE;
+    LL_PREPEND(errand->first, operation);
+}
+
 struct generation staging_generation(const struct staging *staging) {
     return staging->generation;
 }
@@ -301,7 +312,7 @@ bool staging_clean(struct operation *operation) {
     struct block *ids = staging->ids.block;
     struct text others = {0};
     int64_t count = 0;
-    for (; ids && ids->used > 0 && count < TURN_ITEMS / 4; count++) {
+    for (; ids && ids->used > 0 && count < TURN_CALLS; count++) {
         ids->used -= NUMBER_LEN;
         write_name(staging, number_read(ids->data + ids->used), &others);
     }

@@ -6,14 +6,12 @@ local PLAIN, COMPRESSED, ZEROS = 0, 1, 2
 local LONGEST, LONGEST_NUMBER = 2 ^ 29, 5120
 
 local function cover(split, from, length)
-    length = math.min(length, split.ordered.size - from)
-    return parts.source(split, parts.cover(split.ordered, from, length))
+    return parts.cover(split.ordered, from, math.min(length, split.ordered.size - from))
 end
 
-local function read_part(row, part, split)
-    local is_whole = part.count == row.count and (split.plain or row.id ~= split.source)
-    if is_whole or row.bound == COMPRESSED then return call("GET", row.name) end
-    return call("GETRANGE", row.name, part.from, part.from + part.count - 1)
+local function read_part(part)
+    if part.is_whole then return call("GET", part.name) end
+    return call("GETRANGE", part.name, part.from, part.from + part.count - 1)
 end
 
 -- A window is the indexes of its ends, as GETRANGE takes them, in units of bytes or bits.
@@ -21,7 +19,7 @@ local function window(split, ends, unit)
     local size = split.ordered.size * unit
     local start = math.floor(math.max(ends[1] < 0 and ends[1] + size or ends[1], 0) / unit)
     local stop = math.floor(math.max(ends[2] < 0 and ends[2] + size or ends[2], 0) / unit)
-    return cover(split, start, stop - start + 1)
+    return parts.range(split, start, stop - start + 1)
 end
 
 local function is_string(key)
@@ -29,21 +27,8 @@ local function is_string(key)
     return call("TYPE", key.name).ok == "string"
 end
 
--- A value that keycap has no memory for must not be fetched, and still less be deleted.
-local function check_room(sources)
-    local bytes = 0
-    for _, source in ipairs(sources) do
-        for _, part in ipairs(source or {}) do
-            local is_held = part.row.bound == PLAIN and not source.split.plain and
-                parts.held(source.split, part.row)
-            bytes = bytes + (is_held and 0 or part.count)
-        end
-    end
-    if bytes > run.plan.room then run.signal("large") end
-end
-
 function strings.read(op, key, keys)
-    local sources, size = {}, 0
+    local sources, size, length = {}, 0, 0
     local refusal = op.rehearses and run.use("keys").rehearse(op, key, "x")
     if run.failed(refusal) then return refusal end
     for _, each in ipairs(keys) do
@@ -52,9 +37,11 @@ function strings.read(op, key, keys)
         for _, ends in ipairs(op.windows) do
             sources[#sources + 1] = split and (size > 0 or is_string(each)) and
                 window(split, ends, op.unit or 1)
+            length = length + (sources[#sources] and sources[#sources].count or 0)
         end
     end
-    if not op.unit then check_room(sources) end
+    -- A value that keycap has no memory for must not be fetched, and still less be deleted.
+    if not op.unit and length > run.plan.room then run.signal("large") end
     local reply = parts.gather(sources, read_part, size)
     refusal = op.tail and run.use("keys").overwrite(op, key, keys)
     return run.failed(refusal) and refusal or reply
@@ -158,7 +145,7 @@ local function read_bytes(split, from, length)
     local bytes = split.plain and call("GETRANGE", split.key.name, from, from + length - 1) or ""
     for _, part in ipairs(split.plain and {} or cover(split, from, length)) do
         bytes = bytes .. (part.row.bound == ZEROS and ("\0"):rep(part.count) or
-            read_part(part.row, part, split))
+            call("GETRANGE", part.row.name, part.from, part.from + part.count - 1))
     end
     return bytes .. ("\0"):rep(length - #bytes)
 end

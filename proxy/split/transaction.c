@@ -86,6 +86,7 @@ static void add_check(struct errand *errand, struct text *thaws) {
     text_append(&check->step.settings, SPAN(",\"ranges\":["));
     text_append(&check->step.settings, span_from(ranges, ranges.len > 0));
     text_append(&check->step.settings, SPAN("]"));
+    check->is_silent = true;
     check->next = first;
     errand->first = check;
 }

@@ -4,6 +4,7 @@
 local run = ...
 local call, decode, trees = redis.call, struct.unpack, {}
 local ROW, WIDTH, ROOT_ROWS, PAGE_ROWS = ">I6dI6I6I6", 32, 16, 32
+trees.ROW, trees.WIDTH = ROW, WIDTH
 
 local function row_at(node, at)
     local row = node[at]
@@ -106,19 +107,6 @@ function trees.weight(tree)
     local weight = 0
     for at = 1, tree.root.n do weight = weight + row_at(tree.root, at).weight end
     return weight
-end
-
--- Visits pieces and pages, a page after its rows. It passes over what a lost page hides.
-local function visit_all(node, visit)
-    for at = 1, node.n do
-        local row = row_at(node, at)
-        if node.depth > 0 and pcall(below, row) then visit_all(row.below, visit) end
-        visit(row)
-    end
-end
-
-function trees.visit(tree, visit)
-    visit_all(tree.root, visit)
 end
 
 local function changed(node)
@@ -230,6 +218,39 @@ function trees.encode(node)
         rows[at] = node[at] and encode_row(node[at]) or node.raw:sub(at * WIDTH - 31, at * WIDTH)
     end
     return table.concat(rows)
+end
+
+local function slice(node, from, count, list)
+    local at, offset = 1, nil
+    while from >= count_at(node, at) do from, at = from - count_at(node, at), at + 1 end
+    local first = at
+    while count > 0 do
+        local taken = math.min(count_at(node, at) - from, count)
+        local inner = node.depth == 0 and from or slice(below(row_at(node, at)), from, taken, list)
+        offset, from, count, at = offset or inner, 0, count - taken, at + 1
+    end
+    if node.depth == 0 then
+        list[#list + 1] = trees.encode(node):sub((first - 1) * WIDTH + 1, (at - 1) * WIDTH)
+    end
+    return offset
+end
+
+-- Returns the encoded rows that a range of ranks touches, and its offset in the first of them.
+function trees.slice(tree, from, count)
+    if count == 0 then return "", 0 end
+    local list = {}
+    local offset = slice(tree.root, from, count, list)
+    return table.concat(list), offset
+end
+
+-- Appends the encoded rows of pieces to one list, and those of pages to another. It passes over
+-- what a lost page hides.
+function trees.collect(node, pieces, pages)
+    table.insert(node.depth > 0 and pages or pieces, trees.encode(node))
+    for at = 1, node.depth > 0 and node.n or 0 do
+        local succeeded, page = pcall(below, row_at(node, at))
+        if succeeded then trees.collect(page, pieces, pages) end
+    end
 end
 
 function trees.save_pages(split)

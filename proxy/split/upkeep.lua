@@ -4,7 +4,7 @@ local call, try, upkeep = redis.call, redis.pcall, {}
 local trees, head, items = run.use("tree"), run.use("head"), run.use("items")
 
 -- Elements in one step, unless they are large or their pieces are tiny.
-local STEP, STEP_BYTES, STEP_PIECES = 512, 2 ^ 19, 64
+local STEP, STEP_BYTES, STEP_PIECES = 256, 2 ^ 19, 64
 local MOST_FIELDS_CHECKED = 20000
 
 -- Renames a plain key to the source of a new head.
@@ -124,13 +124,18 @@ end
 -- Has some of the pieces divided that are over a budget which has been lowered. Returns how many.
 local function refit(split)
     local rows, work = {}, 0
-    head.visit(split, function(row)
-        local is_over = split.bytes > 0 and row.weight > split.bytes or
-            split.type ~= "string" and row.count > split.elements
-        if is_over and row.node.depth == 0 and row.count > 1 and work < STEP then
-            rows[#rows + 1], work = row, work + row.count
+    for _, tree in ipairs({split.hashed, split.ordered}) do
+        local encoded, rank = trees.slice(tree, 0, tree.size), 0
+        for at = 1, #encoded, trees.WIDTH do
+            local _, _, weight, count = struct.unpack(trees.ROW, encoded, at)
+            local is_over = split.bytes > 0 and weight > split.bytes or
+                split.type ~= "string" and count > split.elements
+            if is_over and count > 1 and work < STEP then
+                rows[#rows + 1], work = trees.at_rank(tree, rank), work + count
+            end
+            rank = rank + count
         end
-    end)
+    end
     for _, row in ipairs(rows) do
         if split.type ~= "string" then
             head.recount(split, head.present(split, row), 1 / 0)
@@ -176,7 +181,7 @@ function upkeep.merge(_, key)
         if split.type == "string" then
             work = work + (run.use("strings").absorb(split, row, following) or 0)
         elseif following then
-            work = work + run.use("parts").cost(split, {row = following, count = following.count})
+            work = work + run.use("parts").cost(split, following.count, following.weight)
             run.use("balance").absorb(split, row, following)
         end
         if not following then

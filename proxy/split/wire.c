@@ -219,7 +219,8 @@ static void write_plan(struct wire *wire, const struct operation *first, struct 
     add_number(plan, "\",\"chance\":", (int64_t)(noise() % 1000000));
     add_number(plan, "e-6,\"allowance\":", allowance_of(first));
     add_number(plan, ",\"stamp\":", (int64_t)(noise() >> 16));
-    add_number(plan, ",\"room\":", max_i64(account_room(), TURN_BYTES));
+    add_number(plan,
+               ",\"room\":", max_i64(account_room() + (int64_t)held_bytes(first), TURN_BYTES));
     errand->checks_rights = rights_are_due(errand);
     add_if_set(plan, ",\"checks\":", errand->checks_rights);
     add_if_set(plan, ",\"atomic\":", errand->is_transaction);
