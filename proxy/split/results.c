@@ -215,12 +215,13 @@ static void take_note(struct operation *operation, const struct operand *key, st
         errand->hooks->see(errand->context, *key->name, type, size, is_split);
     if (has_expiring_fields)
         key_pin(errand->splitter->splits, *key->name);
-    if (is_cramped || has_expiring_fields || (is_over && key->terms.is_pinned)) {
+    if (is_cramped || has_expiring_fields ||
+        (is_over && (key->terms.is_pinned || errand->is_upkeep))) {
         report_whole(operation, *key->name, type, size,
-                     is_cramped ? "Redis has too little memory left to split it"
-                     : has_expiring_fields
-                         ? "its fields may have TTLs of their own"
-                         : "it has been used in a way that a split key cannot be");
+                     is_cramped             ? "Redis has too little memory left to split it"
+                     : has_expiring_fields  ? "its fields may have TTLs of their own"
+                     : key->terms.is_pinned ? "it has been used in a way that a split key cannot be"
+                                            : "this user lacks a right that splitting needs");
     } else if (errand->is_upkeep) {
         operation->is_untidy = is_untidy && writes && !operation->swap;
     } else if (is_over || is_untidy) {

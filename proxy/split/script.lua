@@ -95,7 +95,7 @@ local function perform(op, first_key)
     if op.grown and plan.checks then use("rights").demand_for_growth(op, keys) end
     if is_native then
         result = run.exact(op, key.name, try(unpack(ARGV, op.at, op.at + op.argc - 1)))
-        else
+    else
         result = not op.direct and use("rights").vet(op, keys) or
             use(op.use)[op.step](op, key, keys)
         if op.writes and loaded.head then loaded.head.settle(keys) end
