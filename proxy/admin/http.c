@@ -2,11 +2,11 @@
 #include "keycap/admin.h"
 
 #include "access.h"
+#include "connections.h"
 #include "figures.h"
 #include "monitor.h"
 
 #include <event2/buffer.h>
-#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
@@ -14,7 +14,7 @@
 
 extern const char dashboard_html[];
 
-enum { HEADER_BYTES = 32 * 1024, IDLE_SECONDS = 10, ACCEPT_PAUSE_US = 50000 };
+enum { IDLE_SECONDS = 10, ACCEPT_PAUSE_US = 50000 };
 enum { STATUS_UNAUTHORIZED = 401, STATUS_FORBIDDEN = 403 };
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -24,6 +24,7 @@ struct admin {
     struct evhttp *http;
     struct monitor *monitor;
     struct text content_policy;
+    struct connections connections;
 };
 
 struct response {
@@ -128,6 +129,7 @@ static void on_request(struct evhttp_request *request, void *context) {
     loop_read_clock(&admin->monitor->server->loop);
     struct response response = respond(admin, request);
     struct span body = text_slice(&response.body).bytes;
+    connections_note_use(&admin->connections, evhttp_request_get_connection(request));
     evhttp_add_header(headers, "Content-Type", response.type);
     evhttp_add_header(headers, "Content-Security-Policy", admin->content_policy.block->data);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
@@ -138,14 +140,6 @@ static void on_request(struct evhttp_request *request, void *context) {
         evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.len);
     evhttp_send_reply(request, response.status, NULL, NULL);
     text_release(&response.body);
-}
-
-/* libevent goes on reading while it writes, so a peer that never reads could fill memory. */
-static struct bufferevent *new_connection(struct event_base *base, void *context) {
-    (void)context;
-    struct bufferevent *connection = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
-    bufferevent_setwatermark(connection, EV_READ, 0, 2 * HEADER_BYTES);
-    return connection;
 }
 
 static void on_pause_over(evutil_socket_t fd, short events, void *socket) {
@@ -176,13 +170,13 @@ struct admin *admin_start(struct server *server) {
         return NULL;
     }
     struct admin *admin = mem_zalloc(sizeof *admin);
-    *admin = (struct admin){server->config, http, monitor_new(server), {0}};
+    *admin = (struct admin){.config = server->config, .http = http, .monitor = monitor_new(server)};
     write_content_policy(&admin->content_policy, dashboard_html);
     evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
     evhttp_set_max_headers_size(http, HEADER_BYTES);
     evhttp_set_max_body_size(http, 0);
     evhttp_set_timeout(http, IDLE_SECONDS);
-    evhttp_set_bevcb(http, new_connection, NULL);
+    connections_start(&admin->connections, server->loop.base, http);
     evhttp_set_gencb(http, on_request, admin);
     log_line("the dashboard and metrics are at %s%s", address->port ? "http://" : "unix:",
              address->port ? address_text(address->host, address->port).text : address->host);
@@ -192,6 +186,7 @@ struct admin *admin_start(struct server *server) {
 void admin_free(struct admin *admin) {
     if (!admin)
         return;
+    connections_stop(&admin->connections);
     evhttp_free(admin->http);
     if (admin->config->admin.port == 0)
         unlink(admin->config->admin.host);

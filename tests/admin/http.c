@@ -2,6 +2,7 @@
 #include "admin/station.h"
 
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static const char *const private_paths[] = {"/", "/status", "/metrics"};
@@ -68,6 +69,27 @@ SCENARIO(admin_http, bad_requests_get_errors) {
         http_exchange("127.0.0.1", station.admin_port, "HEAD /healthz HTTP/1.0\r\n\r\n");
     cr_expect(head.status == 200 && !*head.body);
     EXPECT(station.client, "+PONG", "PING");
+}
+
+static size_t count_open(const int *sockets, size_t count) {
+    size_t open = 0;
+    for (size_t i = 0; i < count; i++)
+        open += recv(sockets[i], &(char){0}, 1, MSG_DONTWAIT) != 0;
+    return open;
+}
+
+SCENARIO(admin_http, idle_connections_are_capped_and_lock_nobody_out) {
+    struct station station = station_start("");
+    int idle[100];
+    for (size_t i = 0; i < COUNT_OF(idle); i++)
+        idle[i] = socket_connect("127.0.0.1", station.admin_port);
+    for (int i = 0; i < 100; i++)
+        cr_assert_eq(http_get(&station, "/healthz").status, 200);
+    cr_expect_eq(count_open(idle, COUNT_OF(idle)), 63, "one place served all the health checks");
+    cr_expect_eq(count_open(idle, 37), 0, "the oldest go first");
+    proxy_stop(station.proxy);
+    for (size_t i = 0; i < COUNT_OF(idle); i++)
+        close(idle[i]);
 }
 
 SCENARIO(admin_http, a_unix_socket_serves_and_goes_with_keycap) {
