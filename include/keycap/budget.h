@@ -170,12 +170,14 @@ void measure_start(const struct writer *writer, const struct measure_request *re
 
 enum query_depth { QUERY_TYPE, QUERY_SIZE, QUERY_MEMORY };
 
-/* The asker fills in the first three. */
+/* The asker fills in the first four. */
 struct key_query {
     int db;
     struct span key;
     enum query_depth depth;
-    bool is_answered; /* Redis may still have kept the key's memory to itself */
+    const struct key_size *remembered; /* or NULL: figures that the user must be allowed to read */
+    bool may_read_memory;              /* if that is among them */
+    bool is_answered;                  /* Redis may still have kept the key's memory to itself */
     struct key_size size;
     enum outcome outcome;
     struct text error; /* Redis's, if that is why there is no answer; the asker releases it */

@@ -1,7 +1,9 @@
 /* The KEYCAP command. */
 #include "figures.h"
+#include "keycap/layout.h"
 #include "recheck.h"
 #include "server/handlers.h"
+#include "server/split.h"
 
 struct subcommand {
     const char *name;
@@ -54,6 +56,7 @@ static void run_top(struct job *job) {
                                             .watchlist = client->worker->server->watchlist,
                                             .policy = worker_policy(client->worker),
                                             .depth = top->depth,
+                                            .is_for_a_client = true,
                                             .done = top_is_checked,
                                             .context = top});
 }
@@ -85,6 +88,10 @@ static void key_is_read(void *context) {
 }
 
 static void run_key(struct job *job) {
+    if (name_is_bookkeeping(job->statement->argv[2])) {
+        job_answer(job, slice_borrow(SPAN(FORBIDDEN_NAME_ERROR)));
+        return;
+    }
     const struct pool *pool = job->client->caller.pool;
     struct lookup *lookup = mem_zalloc(sizeof *lookup);
     *lookup = (struct lookup){

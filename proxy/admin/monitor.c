@@ -80,7 +80,6 @@ static void check_keys(struct monitor *monitor) {
                                                                .watchlist = server->watchlist,
                                                                .policy = server_policy(server),
                                                                .depth = monitor->watched_depth,
-                                                               .spares_idle = true,
                                                                .done = keys_are_checked,
                                                                .context = monitor});
     monitor->watched_depth = 0;

@@ -19,9 +19,11 @@ void recheck_start(struct recheck *recheck, const struct recheck_request *reques
         const struct listed_key *key = &leaders.keys[i];
         /* The start of a long name still shows whether the user's key patterns cover it. */
         bool is_spared =
-            !name_is_whole(key) || (request->spares_idle && now - key->seen_at > IDLE_MS);
-        queries[i] = (struct key_query){
-            .db = key->db, .key = listed_name(key), .depth = is_spared ? QUERY_TYPE : QUERY_SIZE};
+            !name_is_whole(key) || (!request->is_for_a_client && now - key->seen_at > IDLE_MS);
+        queries[i] = (struct key_query){.db = key->db,
+                                        .key = listed_name(key),
+                                        .depth = is_spared ? QUERY_TYPE : QUERY_SIZE,
+                                        .remembered = request->is_for_a_client ? &key->size : NULL};
     }
     *recheck = (struct recheck){leaders, queries, request->watchlist, now};
     keys_query(request->pool, queries, leaders.count, request->done, request->context);
@@ -37,6 +39,8 @@ struct key_copies recheck_finish(struct recheck *recheck, const struct policy *p
             continue;
         if (name_is_whole(key) && (query->depth != QUERY_TYPE || query->size.type == TYPE_NONE))
             watchlist_correct(recheck->watchlist, policy, key, &query->size, recheck->now);
+        if (!query->may_read_memory)
+            key->size.memory = SIZE_UNKNOWN;
         answered.keys[answered.count++] = *key;
     }
     free(recheck->queries);

@@ -12,15 +12,15 @@ struct recheck {
 };
 
 /* Takes the first `depth` keys of each ranking, and a few to stand in for those that have gone.
- * With `spares_idle`, a key that traffic has left alone is only tested for being there: reading its
- * size would count as a use, and keep it from being evicted. `done` never runs before this returns.
- */
+ * A client gets only the figures that Redis lets it read. For anyone else, a key that traffic has
+ * left alone is only tested for being there: reading its size would count as a use, and keep it
+ * from being evicted. `done` never runs before this returns. */
 struct recheck_request {
     const struct pool *pool; /* whose login asks */
     struct watchlist *watchlist;
     const struct policy *policy;
     size_t depth;
-    bool spares_idle;
+    bool is_for_a_client;
     void (*done)(void *context);
     void *context;
 };

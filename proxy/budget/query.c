@@ -36,7 +36,9 @@ static bool read_head(struct facts *facts, struct key_query *query) {
                              SPAN(HEAD_EPOCH), SPAN("COUNT"), SPAN("1"));
     if (entry.len == 0 || !head_read_reply(query->key, entry, &head))
         return false;
-    query->size = (struct key_size){head.type, head.size, SIZE_UNKNOWN, true};
+    query->size = head.type == TYPE_OTHER
+                      ? (struct key_size){TYPE_UNKNOWN, SIZE_UNKNOWN, SIZE_UNKNOWN, true}
+                      : (struct key_size){head.type, head.size, SIZE_UNKNOWN, true};
     return true;
 }
 
@@ -63,11 +65,24 @@ static bool ask(struct facts *facts, struct key_query *query) {
     return true;
 }
 
+/* Asks only to see whether Redis would answer. Any deeper query reads the size itself. */
+static bool may_read_remembered(struct facts *facts, struct key_query *query) {
+    const struct key_size *size = query->remembered;
+    if (!size)
+        return true;
+    query->may_read_memory =
+        size->memory != SIZE_UNKNOWN && facts_memory(facts, query->db, query->key, 1) != NOT_READ;
+    return query->depth != QUERY_TYPE || !type_size_command(size->type) ||
+           !reply_is_denial(
+               facts_about(facts, query->db, type_size_command(size->type), query->key));
+}
+
 static void proceed(struct facts *facts, enum outcome outcome) {
     struct reader *reader = CONTAINER_OF(facts, struct reader, facts);
     struct key_query *query = reader->query;
     query->outcome = outcome;
-    query->is_answered = outcome == OUTCOME_REPLY && ask(facts, query);
+    query->is_answered =
+        outcome == OUTCOME_REPLY && may_read_remembered(facts, query) && ask(facts, query);
     if (outcome == OUTCOME_REPLY && facts_send(facts, &reader->caller))
         return;
     const struct fact *obstacle = facts->denied ? facts->denied : facts->failed;

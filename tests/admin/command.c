@@ -21,19 +21,18 @@ SCENARIO(admin_command, key_tells_the_real_size_and_the_headroom) {
     EXPECT(rig.client, "* db :1 type none *", "KEYCAP KEY k:set");
 }
 
-/* The head is written by hand, as far as its type and size; see docs/stored-format.md. */
 SCENARIO(admin_command, key_shows_a_split_key_as_the_whole_that_it_is) {
     struct rig rig =
         rig_with_rules(RULE("max_elements: 10, max_total_elements: 1024, action: split"));
-    for (int own = 0; own < 2; own++)
-        EXPECT(rig.direct, "7*",
-               "XADD k:%d 7000000000000000000-1 keycap-split 1 key k:1 state "
-               "\"\\x04%s\\x00\\x00\\x00\\x00\\x01\\x00\"",
-               own, filler('a', 16));
+    cr_expect_eq(repeat(rig.client, 256, "HSET k:1 f", " v"), 256);
+    EXPECT(rig.direct, ":1", "COPY k:1 k:0");
     EXPECT(rig.client,
            "* type hash split :1 * elements :256 full_percent 25 * headroom_elements :768]",
            "KEYCAP KEY k:1");
     EXPECT(rig.client, "* type stream split :0 * elements :1 *", "KEYCAP KEY k:0");
+    EXPECT(rig.direct, "7*", "XADD later 7000000000000000000-0 keycap-split 2 key later state new");
+    struct reply *later = EXPECT(rig.client, "* split :1 *", "KEYCAP KEY later");
+    cr_expect(!reply_get(later, "type") && !reply_get(later, "elements"));
 }
 
 SCENARIO(admin_command, replies_have_the_shapes_of_each_protocol) {
@@ -122,4 +121,32 @@ SCENARIO(admin_command, a_client_may_leave_before_its_answer) {
         conn_reset(leaver);
     }
     WAIT_UNTIL(proxy_info(rig.proxy, "clients") == 2);
+}
+
+SCENARIO(admin_command, top_shows_no_remembered_figure_that_the_user_may_not_read) {
+    struct rig rig = rig_with_rules("");
+    rig_add_user(rig.redis, "~* +@all -memory");
+    struct conn *user = rig_log_in(conn_open(rig.proxy->port));
+    EXPECT(rig.client, ":2", "RPUSH list a b");
+    EXPECT(rig.client, "* memory_bytes *", "KEYCAP KEY list");
+    EXPECT(rig.client, "[biggest [[key list * memory_bytes *", "KEYCAP TOP");
+    cr_expect_null(
+        strstr(reply_show(EXPECT(user, "[biggest [[key list *", "KEYCAP TOP")), "memory_bytes"));
+
+    EXPECT(rig.client, ":3", "RPUSH %s a b c", filler('n', 300));
+    EXPECT(user, "[biggest [[key nnn* elements :3] *", "KEYCAP TOP");
+    EXPECT_OK(rig.direct, "ACL SETUSER app -llen");
+    EXPECT(user, "[biggest [] *", "KEYCAP TOP");
+}
+
+SCENARIO(admin_command, a_split_key_is_one_key_and_its_pieces_cannot_be_named) {
+    struct rig rig = rig_with_rules(RULE("max_elements: 10, action: split"));
+    cr_expect_eq(repeat(rig.client, 100, "RPUSH k:1 ", ""), 100);
+    struct reply *top =
+        EXPECT(rig.client, "[biggest [[key k:1 * split :1 * elements :100]] *", "KEYCAP TOP");
+    cr_expect_null(strstr(reply_show(top), "keycap-piece"));
+    const char *piece = call(rig.direct, "KEYS k:1:*")->items[0].text;
+    const char *refusal = reply_show(EXPECT(rig.client, "-SPLITKEY *", "TYPE %s", piece));
+    EXPECT(rig.client, refusal, "KEYCAP KEY %s", piece);
+    EXPECT(rig.client, refusal, "KEYCAP KEY keycap:split-prefixes");
 }
