@@ -84,8 +84,10 @@ static enum verdict admit_change(const struct writer *writer, const struct state
     if (change->kind != CHANGE_PUSH || change->flags & (IF_PRESENT | IF_UNKNOWN) ||
         is_named_user(writer) || !out)
         return VERDICT_MEASURE;
-    report_refusal(writer, rule, *change->key,
-                   &(struct excess){ticket->oversize_limit, ticket->oversize, NOT_READ}, out);
+    report_refusal(
+        writer,
+        &(struct refused_key){rule, db_of(writer->caller), *change->key, {.type = TYPE_UNKNOWN}},
+        &(struct excess){ticket->oversize_limit, ticket->oversize, NOT_READ}, out);
     return VERDICT_REFUSE;
 }
 

@@ -82,6 +82,7 @@ enum flood_verdict flood_judge(struct flood *flood, const struct statement *stat
     struct excess excess = excess_of(writer, rule, &change, size);
     if (excess.limit == LIMIT_NONE)
         return FLOOD_PASSES;
-    report_refusal(writer, rule, *change.key, &excess, out);
+    struct refused_key key = {rule, db, *change.key, {change.type, size, SIZE_UNKNOWN, false}};
+    report_refusal(writer, &key, &excess, out);
     return FLOOD_REFUSES;
 }

@@ -192,7 +192,12 @@ static void refuse(const struct writer *writer, const struct ticket *ticket, con
     if (!allowed || excess.size <= allowed || numbers[REFUSED_ADDS] == 0 ||
         rule_trims(ticket->rule, ticket->type))
         excess = (struct excess){LIMIT_MEMORY, memory + numbers[REFUSED_BYTES], memory};
-    report_refusal(writer, ticket->rule, ticket->key, &excess, out);
+    struct refused_key key = {
+        ticket->rule,
+        db_of(writer->caller),
+        ticket->key,
+        {ticket->type, numbers[SIZE], max_i64(numbers[REFUSED_MEMORY], NOT_READ), false}};
+    report_refusal(writer, &key, &excess, out);
 }
 
 /* Gives the reply the type that it would have had outside Lua. */

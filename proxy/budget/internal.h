@@ -178,7 +178,17 @@ void tenures_end(struct bookkeeper *keeper);
 /* report.c */
 void report_size(const struct writer *writer, const struct ticket *ticket, int db, int64_t size,
                  int64_t memory);
-void report_refusal(const struct writer *writer, const struct rule *rule, struct span key,
+
+/* A key whose write is refused, and what was read of it. Its type is TYPE_UNKNOWN if nothing was.
+ */
+struct refused_key {
+    const struct rule *rule;
+    int db;
+    struct span name;
+    struct key_size size;
+};
+
+void report_refusal(const struct writer *writer, const struct refused_key *key,
                     const struct excess *excess, struct text *out);
 void report_observed(const struct writer *writer, const struct rule *rule, struct span key,
                      const struct excess *excess, int64_t writes);

@@ -27,8 +27,8 @@ struct sighting sighting_of(const struct writer *writer, const struct rule *rule
         keeper->loop->now};
 }
 
-void report_event(const struct writer *writer, const struct rule *rule, struct span key,
-                  enum rule_event event, int64_t count) {
+static void count_event(const struct writer *writer, const struct sighting *sighting,
+                        enum rule_event event, int64_t count) {
     static const enum stat_id totals[RULE_EVENTS] = {
         [EVENT_WRITE_REFUSED] = STAT_WRITES_REFUSED,
         [EVENT_WRITE_OBSERVED] = STAT_WRITES_OBSERVED,
@@ -39,15 +39,20 @@ void report_event(const struct writer *writer, const struct rule *rule, struct s
         [EVENT_KEY_OVER] = STAT_KEYS_OVER,
         [EVENT_ELEMENT_TRIMMED] = STAT_ELEMENTS_TRIMMED};
     struct stats *stats = &writer->keeper->loop->stats;
-    struct sighting sighting = sighting_of(writer, rule, key);
     stat_add(stats, totals[event], count);
-    rule->counts->events[event] += count;
+    sighting->rule->counts->events[event] += count;
     if (event == EVENT_WRITE_REFUSED)
         stat_add(stats, STAT_ERRORS_BIGKEY, count);
     if (event == EVENT_WRITE_REFUSED || event == EVENT_READ_REFUSED)
-        watchlist_note_refusals(&sighting, count, 0);
+        watchlist_note_refusals(sighting, count, 0);
     else if (event == EVENT_WRITE_OBSERVED || event == EVENT_READ_OBSERVED)
-        watchlist_note_refusals(&sighting, 0, count);
+        watchlist_note_refusals(sighting, 0, count);
+}
+
+void report_event(const struct writer *writer, const struct rule *rule, struct span key,
+                  enum rule_event event, int64_t count) {
+    struct sighting sighting = sighting_of(writer, rule, key);
+    count_event(writer, &sighting, event, count);
 }
 
 _Static_assert((int)NOT_READ == (int)SIZE_UNKNOWN, "readings go to the watchlist as they are");
@@ -81,10 +86,15 @@ static struct sentence describe(const struct rule *rule, struct span key, const 
     return sentence;
 }
 
-void report_refusal(const struct writer *writer, const struct rule *rule, struct span key,
+void report_refusal(const struct writer *writer, const struct refused_key *key,
                     const struct excess *excess, struct text *out) {
-    struct sentence sentence = describe(rule, key, "would have", excess);
-    report_event(writer, rule, key, EVENT_WRITE_REFUSED, 1);
+    struct sentence sentence = describe(key->rule, key->name, "would have", excess);
+    struct sighting sighting = sighting_of(writer, key->rule, key->name);
+    sighting.db = key->db;
+    count_event(writer, &sighting, EVENT_WRITE_REFUSED, 1);
+    /* No write to a full key succeeds, so nothing else would bring its size up to date. */
+    if (key->size.type != TYPE_UNKNOWN && key->size.size > 0)
+        watchlist_note_size(&sighting, &key->size);
     text_append(out, SPAN("-BIGKEY "));
     text_append(out, span_of(sentence.text));
     text_append(out, SPAN("\r\n"));

@@ -128,3 +128,26 @@ SCENARIO(admin_top, names_stay_text) {
     struct reply *name = reply_get(biggest->items, "key");
     cr_expect(name->length == 15 && memcmp(name->text, "</script>\"\\\0\xff\r\n", 15) == 0);
 }
+
+/* Each key is filled behind keycap's back, so only its refusal can have told its size. */
+SCENARIO(admin_top, a_refusal_brings_the_size_up_to_date) {
+    struct station station = station_start(RULE("max_elements: 200"));
+    static const char *const keys[] = {"k:single", "k:flood", "k:moved"};
+    struct conn *direct = station.redis->admin;
+    repeat(station.client, 196, "RPUSH k:single ", "");
+    repeat(direct, 4, "RPUSH k:single ", "");
+    EXPECT(direct, ":1", "COPY k:single k:flood");
+    EXPECT(direct, ":1", "COPY k:single k:moved");
+    EXPECT(direct, ":1", "COPY k:single k:elsewhere DB 1");
+    repeat(direct, 201, "RPUSH source ", "");
+    WAIT_UNTIL(call(station.client, "RPUSH k:single x")->type == '-');
+    EXPECT_OK(direct, "LTRIM k:single 0 199");
+    EXPECT(station.client, "-BIGKEY *", "RPUSH k:single x");
+    cr_expect_eq(repeat(station.client, 500, "RPUSH k:flood ", ""), 0);
+    EXPECT(station.client, "-BIGKEY *", "LMOVE source k:moved LEFT LEFT");
+    EXPECT(station.client, "-BIGKEY *", "COPY source k:elsewhere DB 1 REPLACE");
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        cr_expect_eq(number_in(listed(&station, "refused", keys[i]), "elements"), 200, "%s",
+                     keys[i]);
+    cr_expect_eq(number_in(listed(&station, "refused", "k:elsewhere"), "db"), 1);
+}
