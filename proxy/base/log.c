@@ -7,19 +7,28 @@
 
 enum { LINES_A_SECOND = 10 };
 
+static void write_with_time(const char *line) {
+    struct timespec now;
+    struct tm parts;
+    char date[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    (void)strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &parts));
+    (void)fprintf(stderr, "%s.%03ldZ %s\n", date, now.tv_nsec / 1000000, line);
+}
+
+static void (*take_line)(const char *line) = write_with_time;
+
+void log_divert(void (*take)(const char *line)) {
+    take_line = take;
+}
+
 void log_line(const char *format, ...) {
     char message[2048];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-
-    struct timespec now;
-    struct tm parts;
-    char date[32];
-    clock_gettime(CLOCK_REALTIME, &now);
-    (void)strftime(date, sizeof date, "%FT%T", gmtime_r(&now.tv_sec, &parts));
-    (void)fprintf(stderr, "%s.%03ldZ %s\n", date, now.tv_nsec / 1000000, message);
+    take_line(message);
 }
 
 bool log_allowed(enum log_topic topic) {

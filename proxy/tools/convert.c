@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_ELEMENTS = 5000, DEFAULT_BYTES = 1024 * 1024 };
-
 struct conversion {
     struct visitor visitor;
     struct workshop workshop;
@@ -23,8 +21,8 @@ static struct rule splitting_rule(const struct rule *model, const struct tool_op
     struct rule rule = {.prefix = model->prefix,
                         .prefix_len = model->prefix_len,
                         .action = model->action == ACTION_EXEMPT ? ACTION_EXEMPT : ACTION_SPLIT,
-                        .max_elements = DEFAULT_ELEMENTS,
-                        .max_bytes = DEFAULT_BYTES,
+                        .max_elements = USUAL_MAX_ELEMENTS,
+                        .max_bytes = USUAL_MAX_BYTES,
                         .compress = model->compress};
     if (options->max_elements || options->max_bytes) {
         rule.max_elements = options->max_elements;

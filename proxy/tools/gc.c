@@ -12,6 +12,7 @@ struct gc {
     struct workshop workshop;
     int64_t orphans;
     int64_t kept;
+    bool has_unjudged;
     bool has_pieces; /* the current database */
 };
 
@@ -35,6 +36,7 @@ static void collect(struct visitor *visitor, const struct span *names, size_t co
         bool stays = !work[i].is_orphan && !work[i].is_gone;
         gc->orphans += work[i].is_orphan;
         gc->kept += stays && !work[i].failed;
+        gc->has_unjudged |= work[i].failed;
         gc->has_pieces |= stays;
     }
     free(work);
@@ -58,9 +60,10 @@ int tool_gc(const struct config *config, const struct tool_options *options) {
     struct gc gc = {.visitor = {"collecting", collect, remove_record, "*" PIECE_MARKER "*"}};
     if (!workshop_open(&gc.workshop, config, options, NULL))
         return EXIT_FAILURE;
-    walk_keys(gc.workshop.session, &gc.visitor);
-    printf("Orphaned pieces %s: %s. Pieces in use: %s.\n",
+    /* A count of 0 tells the operator that keycap can go, so it must not come from half a look. */
+    bool saw_all = walk_keys(gc.workshop.session, &gc.visitor) && !gc.has_unjudged;
+    printf("Orphaned pieces %s: %s. Pieces in use: %s%s.\n",
            options->dry_run ? "that would be removed" : "removed", figure_count(gc.orphans).text,
-           figure_count(gc.kept).text);
+           saw_all ? "" : "at least ", figure_count(gc.kept).text);
     return workshop_close(&gc.workshop);
 }

@@ -48,12 +48,33 @@ static bool hangs_on_an_estimate(const struct session *session, const struct mea
            (limits.elements == 0 || key->length <= limits.elements);
 }
 
+/* Only a walk can total a split key's memory, so that is scaled to what is left of the key. */
+static int64_t split_memory_now(const struct measured_key *before, const struct measured_key *now) {
+    if (now->length >= before->length)
+        return before->memory;
+    return (int64_t)((double)before->memory * (double)now->length / (double)before->length);
+}
+
+static bool is_the_same_split_key(const struct measured_key *before,
+                                  const struct measured_key *now) {
+    return before->is_split &&
+           memcmp(before->head.generation.digits, now->head.generation.digits, GENERATION_LEN) == 0;
+}
+
+/* Deleting the keys before it, or printing to a slow reader, may have taken any time. */
 static bool is_still_over(struct session *session, struct measured_key *key) {
+    struct measured_key before = *key;
     struct measured_list one = {key, 1, 1};
+    key->is_split = false;
     measure_memory(session, &one);
     measure_length(session, &one);
-    measure_memory_closely(session, &one, hangs_on_an_estimate);
-    return one.count == 1 && !key->is_split && is_over(session, key);
+    if (!key->is_split)
+        measure_memory_closely(session, &one, hangs_on_an_estimate);
+    else if (is_the_same_split_key(&before, key))
+        key->memory = split_memory_now(&before, key);
+    else
+        return false;
+    return one.count == 1 && is_over(session, key);
 }
 
 static void list_key(struct purge *purge, const struct measured_key *key) {
@@ -94,11 +115,7 @@ static void judge(void *context, struct measured_list *list) {
     measure_details(session, list);
     for (size_t i = 0; i < list->count && session_goes_on(session); i++) {
         struct measured_key *key = &list->keys[i];
-        /* Emptying the keys before it may have taken long, and it may have shrunk meanwhile. */
-        bool is_stale = i > 0 && session->options->incremental && !key->is_split;
-        if (session->options->yes && is_stale && !is_still_over(session, key))
-            continue;
-        if (!session->options->yes || delete_key(purge, key))
+        if (!session->options->yes || (is_still_over(session, key) && delete_key(purge, key)))
             list_key(purge, key);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "keycap/log.h"
 #include "keycap/memory.h"
+#include "tools/notes.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,6 +26,7 @@ void session_fail(struct session *session, const char *format, ...) {
     vsnprintf(problem, sizeof problem, format, arguments);
     va_end(arguments);
     progress_stop(&session->progress);
+    notes_print_held();
     tool_error("%s", problem);
 }
 
@@ -206,9 +208,12 @@ static void start_events(struct session *session) {
 static bool start_directory(struct session *session) {
     if (!loop_init(&session->loop))
         return !tool_error("cannot start: %s", strerrordesc_np(errno));
+    notes_hold();
     session->directory = directory_start_observing(&session->config, &session->loop);
-    if (!session->directory)
+    if (!session->directory) {
+        notes_print_held();
         loop_destroy(&session->loop);
+    }
     return session->directory;
 }
 
@@ -238,6 +243,7 @@ struct session *session_open(const struct config *config, const struct tool_opti
     start_events(session);
     caller_init(&session->caller, directory_own_pool(session->directory, 0), NULL);
     await_discovery(session);
+    notes_release();
     if (session_goes_on(session) && router_is_cluster(session->caller.router))
         require_all_primaries(session);
     if (session_goes_on(session))

@@ -160,3 +160,28 @@ SCENARIO(purge, every_primary_of_a_cluster_is_purged) {
     for (size_t i = 0; i < COUNT_OF(tags); i++)
         EXPECT(cluster->nodes[i]->admin, text("[p:small%s]", tags[i]), "KEYS *");
 }
+
+/* Holds purge at its first deletion, and runs `change` on both keys before it goes on. */
+static void expect_one_spared(struct server *redis, const char *change) {
+    EXPECT_OK(redis->admin, "CLIENT PAUSE 20000 WRITE");
+    struct tool purge = TOOL_START("purge", backend_option(redis->port), "--prefix", "{k}",
+                                   "--max-elements", "10", "--yes");
+    WAIT_UNTIL(strstr(call(redis->admin, "INFO clients")->text, "\nblocked_clients:1"));
+    queue(redis->admin, "CLIENT UNPAUSE");
+    queue(redis->admin, "EVAL \"for _, key in ipairs(KEYS) do redis.call(%s) end\" 2 {k}1 {k}2",
+          change);
+    EXPECT_NEXT(redis->admin, "+OK", "(nil)");
+    EXPECT_TEXT(tool_finish(purge, 0).output, "Deleted 1 key ");
+    EXPECT(redis->admin, ":1", "EXISTS {k}1 {k}2");
+}
+
+SCENARIO(purge, a_key_that_shrinks_or_is_replaced_before_its_turn_stays) {
+    struct server *redis = server_start("");
+    make_key(redis->admin, "list", "{k}1", 11);
+    make_key(redis->admin, "list", "{k}2", 11);
+    expect_one_spared(redis, "'LPOP', key");
+    EXPECT_OK(redis->admin, "FLUSHALL");
+    make_split_hash(redis->admin, "{k}1", 6);
+    make_split_hash(redis->admin, "{k}2", 6);
+    expect_one_spared(redis, "'SET', key, 'new'");
+}

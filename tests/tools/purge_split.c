@@ -71,3 +71,10 @@ SCENARIO(purge_split, a_key_that_a_full_server_cannot_split_is_an_error) {
     EXPECT_TEXT(TOOL(1, "split", backend_option(redis->port), "--prefix", "k").errors, "key \"k\"");
     EXPECT(redis->admin, ":5001", "LLEN k");
 }
+
+SCENARIO(purge_split, gc_does_not_vouch_for_pieces_that_it_may_not_read) {
+    struct server *redis = server_start("");
+    make_split_hash(redis->admin, "theirs{k}", 6);
+    EXPECT_OK(redis->admin, "ACL SETUSER default resetkeys ~mine:* ~keycap:*");
+    EXPECT_TEXT(TOOL(0, "gc", backend_option(redis->port)).output, "Pieces in use: at least 0.");
+}

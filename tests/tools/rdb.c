@@ -147,8 +147,8 @@ SCENARIO(rdb, a_heads_deleted_entries_are_passed) {
     struct server *redis = server_start("");
     make_split_hash(redis->admin, "cart:{7}", 10);
     EXPECT(redis->admin, "7*",
-           "XADD cart:{7} MAXLEN 1 7000000000000000000-1 keycap-split 1 key cart:{7} state "
-           "\"\\x040123456789abcdef\\x00\\x00\\x00\\x00\\x00\\x13000000\"");
+           "XADD cart:{7} MAXLEN 1 7000000000000000000-1 keycap-split 1 key cart:{7} state %s",
+           hash_head_state("0123456789abcdef", 19));
     cr_assert(json_number(reported_key(report_on_save(redis), "cart:{7}"), "elements") == 19);
 }
 

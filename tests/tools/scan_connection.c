@@ -62,9 +62,13 @@ SCENARIO(scan_connection, a_backend_that_is_down_or_silent_is_an_error_and_no_re
     struct server *redis = server_prepare("");
     struct tool down = TOOL(1, "scan", backend_option(redis->port));
     EXPECT_TEXT(down.errors, text("cannot reach the backend 127.0.0.1:%d", redis->port));
+    cr_assert(strstr(down.errors, "keycap: backend ") == down.errors, "no cause in %s",
+              down.errors);
     cr_assert_str_empty(down.output);
 
     server_launch(redis);
+    cr_assert_str_empty(TOOL(0, "scan", backend_option(redis->port)).errors);
+    cr_assert_str_empty(TOOL(0, "gc", backend_option(redis->port)).errors);
     server_pause(redis);
     struct tool silent = TOOL(1, "scan", config_option(redis->port, "  timeout: 300ms"));
     EXPECT_TEXT(silent.errors, "keycap: cannot ");

@@ -114,13 +114,20 @@ long long exact_memory(struct conn *conn, const char *name) {
 }
 
 /* The state is true as far as the size, which is all that scan and purge read. */
+const char *hash_head_state(const char *generation, int size) {
+    enum { ZEROS_AFTER_SIZE = 8 * 6 + 1 + 3 * 3 };
+    const char *state =
+        text("\\x04%s\\x00\\x00\\x00\\x00\\x%02x\\x%02x", generation, size >> 8, size & 0xff);
+    for (int i = 0; i < ZEROS_AFTER_SIZE; i++)
+        state = text("%s\\x00", state);
+    return text("\"%s\"", state);
+}
+
 long long make_split_hash(struct conn *conn, const char *name, int fields_a_piece) {
     const char *generation = "0123456789abcdef";
-    int size = 2 * fields_a_piece;
     EXPECT(conn, "7000000000000000000-0",
-           "XADD %s 7000000000000000000-0 keycap-split 1 key %s state "
-           "\"\\x04%s\\x00\\x00\\x00\\x00\\x%02x\\x%02x%s\"",
-           name, name, generation, size >> 8, size & 0xff, filler('0', 6));
+           "XADD %s 7000000000000000000-0 keycap-split 1 key %s state %s", name, name,
+           hash_head_state(generation, 2 * fields_a_piece));
     long long memory = exact_memory(conn, name);
     for (int id = 1; id <= 2; id++) {
         const char *piece = text("%s:keycap-piece:%s:%d", name, generation, id);

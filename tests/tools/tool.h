@@ -43,6 +43,8 @@ const char *reported_names(json_t *report);
 
 /* `type` is as TYPE says it. A string gets so many bytes. */
 void make_key(struct conn *conn, const char *type, const char *name, int length);
+/* A quoted argument: the state of a hash's head, with empty tables. */
+const char *hash_head_state(const char *generation, int size);
 /* A split hash in format 1, of two pieces, made without keycap. `name` has a hash tag. Returns the
  * Redis memory of all that it stores. */
 long long make_split_hash(struct conn *conn, const char *name, int fields_a_piece);
