@@ -38,7 +38,8 @@ install_for() {
         packages+=(chromium)
     fi
     if [[ $1 == ci ]]; then
-        packages+=(clang clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy lua-check)
+        packages+=(clang clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy lua-check
+            time)
     fi
     install_packages "${packages[@]}"
 }
