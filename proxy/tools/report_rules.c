@@ -1,10 +1,11 @@
 /* `--suggest`: a configuration with a rule for each of the biggest prefixes. */
+#include "keycap/config.h"
 #include "keycap/log.h"
 #include "tools/report_parts.h"
 
 #include <stdlib.h>
 
-enum { ELEMENTS = 5000, LEAST_KIB = 64, MOST_KIB = 1024, HEADROOM = 4 };
+enum { LEAST_KIB = 64, MOST_KIB = USUAL_MAX_BYTES / 1024, HEADROOM = 4 };
 
 /* quote() escapes as YAML does, except that YAML's \xNN is a character and not a byte. */
 static void write_prefix(struct span prefix, FILE *out) {
@@ -20,8 +21,8 @@ static void write_prefix(struct span prefix, FILE *out) {
 
 static void write_rule(struct span prefix, int kib, FILE *out) {
     write_prefix(prefix, out);
-    fprintf(out, "    max_elements: %d\n    max_bytes: %d%s\n    action: observe\n", ELEMENTS,
-            kib == MOST_KIB ? 1 : kib, kib == MOST_KIB ? "MiB" : "KiB");
+    fprintf(out, "    max_elements: %d\n    max_bytes: %d%s\n    action: observe\n",
+            USUAL_MAX_ELEMENTS, kib % 1024 ? kib : kib / 1024, kib % 1024 ? "KiB" : "MiB");
 }
 
 static void write_rule_for(const struct prefix_total *total, FILE *out) {

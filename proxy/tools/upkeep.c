@@ -22,11 +22,27 @@ static void await_record(struct workshop *workshop) {
     }
 }
 
+/* A proxy hides heads and pieces, so through it every key would look whole, and no piece in use. */
+static void refuse_a_proxy(struct session *session) {
+    struct batch batch = {0};
+    SESSION_SEND(session, &batch, asking_node(router_home(session->caller.router)), SPAN("INFO"),
+                 SPAN("keycap"));
+    if (session_await(session, &batch) &&
+        span_starts(reply_text(batch_reply(&batch, 0)), "# Keycap"))
+        session_fail(session, "%s is a keycap proxy; name the Redis behind it", session->name.text);
+    batch_clear(&batch);
+}
+
 bool workshop_open(struct workshop *workshop, const struct config *config,
                    const struct tool_options *options, const struct policy *policy) {
     struct session *session = session_open(config, options);
     if (!session)
         return false;
+    refuse_a_proxy(session);
+    if (session->failed) {
+        session_close(session);
+        return false;
+    }
     *workshop = (struct workshop){session, splits_start(session->directory, false), NULL, 0};
     workshop->splitter = splitter_new(workshop->splits, session->caller.router, policy);
     await_record(workshop);

@@ -78,3 +78,15 @@ SCENARIO(purge_split, gc_does_not_vouch_for_pieces_that_it_may_not_read) {
     EXPECT_OK(redis->admin, "ACL SETUSER default resetkeys ~mine:* ~keycap:*");
     EXPECT_TEXT(TOOL(0, "gc", backend_option(redis->port)).output, "Pieces in use: at least 0.");
 }
+
+SCENARIO(purge_split, upkeep_through_a_proxy_is_refused) {
+    struct server *redis = server_start("");
+    const char *proxy = backend_option(proxy_start(redis->port, "")->port);
+    make_split_hash(redis->admin, "{k}", 6);
+    static const char *const commands[] = {"split", "merge", "gc"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        struct tool tool = TOOL(1, commands[i], proxy, "--prefix", "", "--dry-run");
+        EXPECT_TEXT(tool.errors, "is a keycap proxy");
+        cr_assert_str_empty(tool.output);
+    }
+}
