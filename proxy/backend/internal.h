@@ -35,6 +35,7 @@ struct link {
     size_t scanned;       /* of the reply at the start of the input */
     struct text gathered; /* a listener's replies to the oldest call, without the pushes */
     uint32_t gathered_replies;
+    size_t last_reply_len;
     bool discarding;
     bool is_passage;
     size_t passed;                      /* of the request in the passage */

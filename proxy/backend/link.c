@@ -113,6 +113,7 @@ void link_unregister(struct link *link) {
 struct call *link_take_call(struct link *link) {
     struct call *call = link->oldest;
     link->oldest = call->next;
+    /* The queue of a deep pipeline is too long for the cache. */
     if (call->next && call->next->next) {
         __builtin_prefetch(call->next->next);
         __builtin_prefetch(&call->next->next->flags);

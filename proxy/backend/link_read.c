@@ -142,6 +142,7 @@ static struct span consume(struct link *link, struct slice input) {
             return span_from(input.bytes, reply.bytes.len - link->scanned);
         }
         link->scanned = 0;
+        link->last_reply_len = reply.bytes.len;
         input.bytes = span_from(input.bytes, reply.bytes.len);
         if (ordinary)
             answer_oldest(link, reply);
@@ -177,8 +178,16 @@ static void push_back(struct link *link) {
     link_pause(link, true);
 }
 
+/* One that is read into a block of its size goes to the client without a copy. */
+static bool expects_long_reply(const struct link *link) {
+    return link->last_reply_len >= READ_SIZE && link->last_reply_len < PIECE_SIZE && link->oldest &&
+           account_has_room(link->last_reply_len);
+}
+
 static struct iovec reading_space(struct link *link) {
     bool in_pieces = link->oldest && link->oldest->flags & CALL_BEGUN;
+    if (!link->in.block && !in_pieces && expects_long_reply(link))
+        return inbox_reserve(&link->in, link->last_reply_len);
     if (!link->in.block && !in_pieces) {
         /* The start of a message is kept while it waits for room, by every subscriber. */
         bool sips = is_listened_to(link) && !account_has_room((size_t)account_limit() / 4);

@@ -70,6 +70,22 @@ static inline bool read_header(struct reply_framer *framer, const char *at, cons
     }
 }
 
+/* Most of a long reply is short strings. Returns the end of one that has all arrived, or NULL. */
+static inline const char *skip_short_bulk(const char *at, const char *end) {
+    if (end - at < (ptrdiff_t)sizeof "$99\r\n" || *at != '$')
+        return NULL;
+    size_t len = (unsigned char)at[1] - (size_t)'0';
+    size_t second = (unsigned char)at[2] - (size_t)'0';
+    if (len > 9)
+        return NULL;
+    at += 2;
+    if (second <= 9) {
+        len = len * 10 + second;
+        at++;
+    }
+    return memcmp(at, "\r\n", 2) == 0 && len + 4 <= (size_t)(end - at) ? at + len + 4 : NULL;
+}
+
 enum frame_status frame_reply(struct reply_framer *framer, struct span input, size_t *used) {
     struct reply_framer state = *framer;
     const char *at = input.data;
@@ -83,6 +99,9 @@ enum frame_status frame_reply(struct reply_framer *framer, struct span input, si
         }
         at += state.bulk_left;
         state.bulk_left = 0;
+        for (const char *next; state.values_left > 0 && (next = skip_short_bulk(at, end));
+             at = next)
+            state.values_left--;
         if (state.values_left == 0) {
             status = FRAME_DONE;
             break;
