@@ -2,10 +2,13 @@
 #include "keycap/server.h"
 #include "tools/arguments.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 static int serve(const struct config *config, const struct tool_options *options) {
     (void)options;
+    /* The server handles it only while it serves. A reload must not kill it before or after. */
+    (void)signal(SIGHUP, SIG_IGN);
     return server_run(config);
 }
 

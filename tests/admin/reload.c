@@ -2,6 +2,7 @@
 #include "admin/station.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 static void reload_with(struct rig *rig, const char *old, const char *replacement) {
     config_replace(rig->proxy, old, replacement);
@@ -158,4 +159,15 @@ SCENARIO(admin_reload, without_a_file_there_is_nothing_to_read) {
     WAIT_UNTIL(proxy_logged(&proxy, "listening on"));
     EXPECT(conn_open(proxy.port), "-ERR nothing was reloaded: *no file*", "KEYCAP RELOAD");
     proxy_stop(&proxy);
+}
+
+SCENARIO(admin_reload, a_signal_for_it_does_not_spoil_a_stop) {
+    struct station station = station_start("");
+    long long deadline = now_ms() + PATIENCE_MS;
+    kill(station.proxy->pid, SIGTERM);
+    while (process_runs(station.proxy->pid) && now_ms() < deadline) {
+        kill(station.proxy->pid, SIGHUP);
+        usleep(100);
+    }
+    proxy_await_exit(station.proxy);
 }
