@@ -233,3 +233,17 @@ SCENARIO(split_exceptions, a_dry_run_still_serves_keys_that_are_split) {
     }
     EXPECT_WITHIN_BUDGET(&rig);
 }
+
+SCENARIO(split_exceptions, the_newest_string_commands_that_the_manual_lists_are_refused) {
+    static const char *const commands[] = {
+        "INCREX k:string", "SET k:string v IFDEQ 0123456789abcdef", "SET k:string v IFNE w GET",
+        "DELEX k:string IFDNE 0123456789abcdef"};
+    skip_in_control_run();
+    struct split_rig rig = split_rig_start(FOUR_ELEMENTS);
+    if (!server_has_command(rig.redis, "increx"))
+        cr_skip_test("needs INCREX");
+    kind_split(&rig, &kinds[KIND_STRING], "k:string", 9);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        EXPECT(rig.client, SPLITKEY, "%s", commands[i]);
+    EXPECT_HOLDS(rig.client, &kinds[KIND_STRING], "k:string", 9);
+}

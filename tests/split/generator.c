@@ -46,6 +46,9 @@ static bool server_knows(struct server *server, const char *template) {
     /* Redis 6.2.6 crashes when the first member that this stores is a long one. */
     if (strstr(template, "ZRANGESTORE") && server_program_version() < 700)
         return false;
+    /* It also gives a pop with a count the wrong kind of empty reply. */
+    if (strstr(template, "<LPOP|RPOP> @l ?") && server_program_version() < 700)
+        return false;
     return *template == '<' || server_has_command(server, text("%.*s", length, template));
 }
 

@@ -90,7 +90,8 @@ static const char *const lists[] = {
     "LLEN @l",
     "LRANGE @l ?i ?i",
     "LINDEX @l ?i",
-    "LSET @l ?i ?v",
+    /* Redis 8 and Valkey take a longer index for a short one. */
+    "LSET @l <?0|-1?0|-1|-2|0|?1|?1|-1?1|2147483647|-2147483647|1.5> ?v",
     "LINSERT @l <BEFORE|AFTER|before|after|BESIDE> ?m <?v|?m>",
     "LREM @l ?i ?m",
     "!LTRIM @l ?i ?i",
@@ -220,13 +221,11 @@ static const char *const any_key[] = {
 
 /* A server that lacks one of the options must still be the one to say so. */
 static const char *const newer[] = {
-    "!SET @s ?v <IFEQ|IFNE> ?v <|GET> <|KEEPTTL|EX ?t>",
-    "!SET @s ?v <IFDEQ|IFDNE> 0123456789abcdef",
-    "!DELEX @s <|IFEQ ?v|IFNE ?v|IFDEQ 0123456789abcdef|IFDNE 0123456789abcdef>",
+    "!SET @s ?v <IFEQ|IFNE> ?v <|KEEPTTL|EX ?t>",
+    "!DELEX @s <|IFEQ ?v|IFNE ?v>",
     "!DELIFEQ @s ?v",
     "DIGEST @s",
     "!MSETEX <1|2 @s ?v> @s ?V <||NX|XX> <|KEEPTTL|" EXPIRY ">",
-    "INCREX @s <|BYINT ?I|BYFLOAT ?d> <|SATURATE> <|LBOUND 0|UBOUND 9> <|PERSIST|EX ?t|EX ?t ENX>",
     "HGETDEL @h FIELDS <1 ?m|2 ?m ?m|3 ?m ?m ?m|2 ?m>",
     "HSCAN @h 0 " SCAN_OPTIONS " NOVALUES",
     "ZSCAN @z 0 " SCAN_OPTIONS " NOSCORES",
