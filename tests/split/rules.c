@@ -1,6 +1,5 @@
 /* Split keys whose rule is reloaded, and the keys of other rules among them. */
 #include "admin/station.h"
-#include "split/tools_run.h"
 #include "split/twin.h"
 
 enum { SIZE = 20 };
@@ -81,23 +80,24 @@ SCENARIO(split_rules, a_dry_run_splits_no_more_keys_and_serves_those_that_are_sp
     check_keys_outlive_their_rule(text("dry_run: true\n%s", split_rule_yaml(FOUR_ELEMENTS)));
 }
 
-/* While the rules are rolled out, another process may still be splitting the same keys. */
-SCENARIO(split_rules, a_rule_that_turns_into_reject_bounds_a_split_key_once_it_is_merged) {
+SCENARIO(split_rules, a_rule_that_turns_into_reject_bounds_the_whole_key) {
     skip_in_control_run();
     struct twin *twin = twin_start(FOUR_ELEMENTS);
-    struct conn *client = twin->rig.client;
     twin_split_all(twin, SIZE);
-    reload(&twin->rig, "action: split", "action: reject");
-    grow_all(twin, SIZE, SIZE);
-    EXPECT_WITHIN_BUDGET(&twin->rig);
+    reload(&twin->rig, split_rule_yaml(FOUR_ELEMENTS),
+           text("rules: [{prefix: 'k:', max_elements: %d}, {prefix: 'k:string', max_bytes: %d}]\n",
+                SIZE + 2, (SIZE + 2) * ELEMENT_BYTES));
+    grow_all(twin, SIZE, 2);
     FOR_EACH_KIND(kind) {
-        EXPECT(client, BIGKEY, "%s", kind_add(kind, "k:new", 0, 5));
+        const char *one_more = kind_add(kind, kind->key, SIZE + 2, 1);
+        EXPECT(twin->rig.client, BIGKEY, "%s", one_more);
+        if (kind != &kinds[KIND_STRING])
+            agree(twin, "%s\n%s", kind_remove(kind, kind->key, 0, 1), one_more);
+        agree_on_key(twin, kind->key);
     }
-    split_tool_run(&twin->rig, "merge --prefix k:");
-    FOR_EACH_KIND(kind) {
-        EXPECT(client, BIGKEY, "%s", kind_add(kind, kind->key, 2 * SIZE, 1));
-        EXPECT_HOLDS(twin->rig.redis->admin, kind, kind->key, 2 * SIZE);
-    }
+    agree(twin, "HSET k:hash e5 other\nSADD k:set e5\nZADD k:zset 0.5 e5\nSETRANGE k:string 7 x\n"
+                "MULTI\nLPUSH k:list first\nRPOP k:list\nEXEC\nLRANGE k:list 0 -1");
+    delete_all(twin);
 }
 
 static struct twin *twin_with_nested_rules(void) {
