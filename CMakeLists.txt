@@ -83,7 +83,7 @@ function(read_with_includes original result)
 endfunction()
 
 # Each NAME.lua or NAME.html becomes `const char NAME_lua[]` or `NAME_html[]`, ending in a NUL.
-file(GLOB embedded_files CONFIGURE_DEPENDS proxy/*/*.lua proxy/*/*.html)
+file(GLOB embedded_files CONFIGURE_DEPENDS proxy/*/*.lua proxy/*/*/*.lua proxy/*/*.html)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded_files})
 foreach(original IN LISTS embedded_files)
   get_filename_component(name "${original}" NAME)

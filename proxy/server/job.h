@@ -16,6 +16,8 @@ struct job {
     int64_t deadline;
     int64_t slice_end; /* of a wait that keycap has cut short; otherwise 0 */
     uint32_t preamble;
+    uint32_t tries;              /* of RANDOMKEY */
+    enum value_type wanted_type; /* by SCAN */
     bool blocks;
     bool is_split;
     bool dismissed; /* its client is leaving */

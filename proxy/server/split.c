@@ -134,11 +134,14 @@ static enum progress handle_planned(struct client *client, const struct statemen
     struct split_turn *turn = client->split;
     size_t len = statement->request.bytes.len;
     if (turn && (turn->bytes + len > MOST_COLLECTED_BYTES || len >= HEAVY_MESSAGE ||
-                 must_keep_order(client, route_of(client, statement)))) {
+                 must_keep_order(client, route_of(client, statement)) ||
+ (command_is(statement->command, "del") && pool_right(client->caller.pool, RIGHT_UNLINK) == ANSWER_UNKNOWN))) {
         split_seal(client);
         return PROGRESS_HELD;
     }
-    if (!turn && !may_follow(client, statement))
+    bool is_held = !turn && !may_follow(client, statement);
+    struct statement *unlink = is_held ? NULL : unlink_for(client, statement, &is_held);
+    if (is_held)
         return PROGRESS_HELD;
     if (!turn) {
         turn = split_turn_new(client, &hooks, NULL);
@@ -146,7 +149,8 @@ static enum progress handle_planned(struct client *client, const struct statemen
     }
     note_write(client, statement);
     turn->bytes += len;
-    errand_add(turn->errand, statement, SPLIT_PLANNED, request_new(client));
+    errand_add(turn->errand, unlink ? unlink : statement, SPLIT_PLANNED, request_new(client));
+ statement_free(unlink);
     if (client->caching) {
         split_set_preamble(client);
         split_seal(client);

@@ -68,7 +68,7 @@ static void owner_checked(struct batch *batch);
 static void revise_pick(struct job *job, struct slice reply) {
     struct piece piece;
     bool is_hidden = !reply_is_error(reply.bytes) && name_is_bookkeeping(reply_text(reply.bytes));
-    if (!is_hidden || ++job->preamble > 2 * RANDOM_TRIES) {
+    if (!is_hidden || ++job->tries > 2 * RANDOM_TRIES) {
         if (is_hidden)
             reply =
                 slice_borrow(client_protocol(job->client) == 3 ? SPAN("_\r\n") : SPAN("$-1\r\n"));
@@ -77,7 +77,7 @@ static void revise_pick(struct job *job, struct slice reply) {
     }
     statement_free(job->stand_in);
     job->stand_in = NULL;
-    if (job->preamble > RANDOM_TRIES && piece_read_name(reply_text(reply.bytes), &piece))
+    if (job->tries > RANDOM_TRIES && piece_read_name(reply_text(reply.bytes), &piece))
         job->stand_in = statement_make(job->client->worker->router->topology.commands, 2,
                                        (struct span[]){SPAN("EXISTS"), piece.key});
     batch_clear(&job->batch);
@@ -137,7 +137,7 @@ static void revise_by_type(struct job *job, struct slice reply) {
     }
     struct type_filter *filter = mem_zalloc(sizeof *filter);
     struct errand *errand = split_turn_new(job->client, &hooks, filter)->errand;
-    *filter = (struct type_filter){.job = job, .wanted = (enum value_type)job->preamble};
+    *filter = (struct type_filter){.job = job, .wanted = job->wanted_type};
     write_header(&filter->cursor, '*', 2);
     text_append(&filter->cursor, reply_take(&items));
     for (reply_open(items, &items); items.len > 0;) {
@@ -210,7 +210,7 @@ enum progress handle_split_keyspace(struct client *client, const struct statemen
                           : handle_every_primary;
     enum progress progress = handle(client, untyped ? untyped : statement);
     if (client->job) {
-        client->job->preamble = untyped ? type : 0;
+        client->job->wanted_type = type;
         client->job->revise = untyped                        ? revise_by_type
                               : handling == HANDLE_RANDOMKEY ? revise_pick
                                                              : answer_visible;

@@ -34,7 +34,7 @@ static void wake(evutil_socket_t fd, short events, void *context) {
 static void sleep_a_moment(struct errand *errand) {
     if (!errand->timer) {
         errand->timer = evtimer_new(loop_of(errand)->base, wake, errand);
-        DL_APPEND2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper);
+        CDL_APPEND2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper);
     }
     errand_hold(errand);
     timer_start(errand->timer, errand->caller->congested ? CONGESTED_POLL_MS : RECORD_POLL_MS);
@@ -60,7 +60,8 @@ static bool awaits_record(struct operation *operation) {
 }
 
 void errands_wake(struct splitter *splitter) {
-    for (struct errand *errand = splitter->sleepers; errand; errand = errand->next_sleeper) {
+    struct errand *errand = NULL;
+ CDL_FOREACH2(splitter->sleepers, errand, next_sleeper) {
         if (evtimer_pending(errand->timer, NULL)) {
             evtimer_del(errand->timer);
             errand_release(errand);
@@ -99,9 +100,8 @@ static void finish(struct errand *errand) {
     const struct errand_hooks *hooks = errand->hooks;
     void *context = errand->context;
     if (errand->timer) {
-        event_free(errand->timer);
-        DL_DELETE2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper);
-    }
+ event_free(errand->timer);
+ CDL_DELETE2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper); }
     text_release(&errand->preamble);
     transaction_release(errand);
     account_free(errand, sizeof *errand);

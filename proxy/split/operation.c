@@ -199,8 +199,8 @@ static void plan_step(struct operation *operation, const struct planner *planner
         return;
     }
     int db = operation->errand->caller->pool->identity.db;
-    if (step->fetch == FETCH_COPY && step->most != SAME_DB && step->most != db) {
-        step_set(step, "db", step->most);
+    if (step->fetch == FETCH_COPY && step->db != SAME_DB && step->db != db) {
+        step_set(step, "db", step->db);
         step_set(step, "own_db", db);
     }
     if (step->flags & STEP_REVERSES)

@@ -68,10 +68,10 @@ enum step_flag {
     STEP_MAY_THAW = 1 << 10,
     STEP_MOVES_HEADS = 1 << 11,
     STEP_INVALID = 1 << 12,
-    STEP_PICKS = 1 << 15, /* `most` of them, with repeats if that is negative */
-    STEP_REPEATS = 1 << 16,
-    STEP_NEVER_WAITS = 1 << 14, /* for a migrating slot, whose keys then count as in use */
     STEP_ONE_MEMBER = 1 << 13,  /* and its piece of the hashed table is all that it touches */
+    STEP_NEVER_WAITS = 1 << 14, /* for a migrating slot, whose keys then count as in use */
+    STEP_PICKS = 1 << 15,       /* `most` of them, with repeats if that is negative */
+    STEP_REPEATS = 1 << 16,
 };
 
 struct step {
@@ -85,6 +85,7 @@ struct step {
     const char *const *fetch_words; /* the command, and what follows the piece's name */
     size_t sought;                  /* the argument that FETCH_MATCH looks for */
     int64_t most;
+    int64_t db;           /* that FETCH_COPY copies to, or SAME_DB */
     int64_t reach;        /* a string will be at least this long */
     struct text settings; /* JSON members, each after a comma */
     struct text thaws;    /* JSON ranges, likewise, that must not be compressed */
@@ -238,7 +239,7 @@ void changes_write(const struct operation *operation, size_t first_argument, str
 /* results.c */
 void result_take(struct operation *operation, struct operation *first, struct slice result);
 void result_refuse_right(struct operation *operation, struct span key, struct span right);
-void notes_take(struct operation *first, struct span notes);
+void notes_take(struct operation *first, struct span reply);
 
 /* transaction.c. Takes a transaction one stage further. */
 void transaction_advance(struct errand *errand);
@@ -279,7 +280,7 @@ bool staging_gains(const struct staging *staging);
 void staging_write_settings(const struct operation *operation, struct text *out);
 
 /* swap.c. Has the piece that a signal offers stored anew, compressed or not. */
-void swap_start(struct operation *operation, struct span key, struct span signal, bool compresses);
+void swap_start(struct operation *waiter, struct span key, struct span offer, bool compresses);
 /* Returns true if it has made the errand busy. */
 bool swap_work(struct operation *operation);
 void swap_free(struct swap *swap);

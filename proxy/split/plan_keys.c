@@ -33,7 +33,7 @@ static bool copy(const struct statement *statement, struct step *step) {
                  !plan_integer(statement->argv[++i], &db) || db < 0)
             return false;
     }
-    step->most = db;
+    step->db = db;
     step->fetch = FETCH_COPY;
     /* The key that it replaces in another database may be split. */
     step->flags |= db == SAME_DB ? 0 : STEP_NEVER_NATIVE;

@@ -171,6 +171,10 @@ static void note_split(struct operation *operation, struct span key, bool writes
         operation->needs_record |= writes;
 }
 
+static const char *unit_of(enum value_type type) {
+ return type == TYPE_STRING ? "value bytes" : "elements";
+}
+
 static void report_whole(struct operation *operation, struct span key, enum value_type type,
                          int64_t size, const char *reason) {
     struct text reply = {0};
@@ -182,7 +186,7 @@ static void report_whole(struct operation *operation, struct span key, enum valu
         log_line("a key is over its budget on a write from %s: key %s has %" PRId64
                  " %s, and stays whole: %s",
                  operation->errand->client, quote(key).text, size,
-                 type == TYPE_STRING ? "value bytes" : "elements", reason);
+                 unit_of(type), reason);
 }
 
 static void take_note(struct operation *operation, const struct operand *key, struct span items,
@@ -197,7 +201,9 @@ static void take_note(struct operation *operation, const struct operand *key, st
     enum value_type type = type_named(word);
     int64_t size = 0;
     reply_to_integer(reply_take(&items), &size);
-    if (items.len > 0)
+    if (items.len > 0 && log_allowed(LOG_KEY_STATE))
+        log_line("a key is split after a write from %s: key %s has %" PRId64 " %s", errand->client, quote(*key->name).text, size, unit_of(type));
+    if (span_starts(items, ":1"))
         record_doubt(errand->splitter->splits, errand->caller->pool->identity.db);
     bool is_cramped = span_is(state, "cramped");
     bool has_expiring_fields = span_is(state, "expiring");
@@ -232,9 +238,8 @@ static void take_note(struct operation *operation, const struct operand *key, st
 void notes_take(struct operation *first, struct span reply) {
     struct span notes;
     bool writes = false;
-    if (reply_open(reply, &notes) <= 0)
-        return;
-    for (const struct operation *operation = first; operation; operation = operation->next_in_call)
+    assert(first);
+ if (reply_open(reply, &notes) <= 0) return; for (const struct operation *operation = first; operation; operation = operation->next_in_call)
         writes |= operation->step.flags & STEP_WRITES;
     for (struct operation *operation = first; notes.len > 0;) {
         struct span items;

@@ -102,7 +102,8 @@ void errand_begin_transaction(struct errand *errand, struct statement *const *st
 
 void errand_start_transaction(struct errand *errand, bool is_whole) {
     struct text thaws = {0};
-    errand->is_whole = is_whole;
+ assert(errand->first);
+ errand->is_whole = is_whole;
     errand->stage = STAGE_PREPARING;
     for (struct operation *operation = errand->first; operation; operation = operation->next) {
         text_append(&thaws, text_slice(&operation->step.thaws).bytes);

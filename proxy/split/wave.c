@@ -130,10 +130,10 @@ static void warm_chart(const struct operation *first) {
 static void note_copies(const struct operation *operation) {
     struct splitter *splitter = operation->errand->splitter;
     for (; operation; operation = operation->next_in_call) {
-        if (operation->step.fetch == FETCH_COPY && operation->step.most != SAME_DB &&
+        if (operation->step.fetch == FETCH_COPY && operation->step.db != SAME_DB &&
             span_starts(operation->reply.bytes, ":1") &&
             key_is_hinted(splitter, operation_key(operation, 0)))
-            prefix_is_recorded(splitter->splits, (int)operation->step.most,
+            prefix_is_recorded(splitter->splits, (int)operation->step.db,
                                prefix_for(splitter, operation_key(operation, 1)), true);
     }
 }
@@ -158,7 +158,8 @@ static void answered(struct batch *batch) {
     errand->sends_source = false;
     for (size_t i = 0; i < batch->count; i++, first = first->next_call) {
         struct slice reply = batch->parts[i]->reply;
-        if (errand->preamble.block)
+ assert(first);
+ if (errand->preamble.block)
             reply_take(&reply.bytes);
         if (batch->parts[i]->outcome == OUTCOME_NO_ROOM && first->next_in_call &&
             !errand->is_transaction) {

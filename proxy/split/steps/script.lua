@@ -96,8 +96,10 @@ local function perform(op, first_key)
     if is_native then
         result = run.exact(op, key.name, try(unpack(ARGV, op.at, op.at + op.argc - 1)))
     else
-        result = not op.direct and use("rights").vet(op, keys) or
-            use(op.use)[op.step](op, key, keys)
+        -- The commands of a pipeline share their step where they are alike.
+        result = not op.direct and op.vetted ~= keys and use("rights").vet(op, keys)
+        op.vetted = not result and keys
+        result = result or use(op.use)[op.step](op, key, keys)
         if op.writes and loaded.head then loaded.head.settle(keys) end
     end
     local kind = type(result)

@@ -294,7 +294,7 @@ function head.close(key)
     -- A flush may just have taken the record. On a cluster it is out of reach.
     local lacks_record = key.is_new and plan.record and try("EXISTS", plan.record) == 0
     return {key.index, is_untidy and "untidy" or "split", split.type, head.size(split),
-        lacks_record or nil}
+        key.is_new and (lacks_record and 1 or 0)}
 end
 
 return head
