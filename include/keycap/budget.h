@@ -112,6 +112,11 @@ enum verdict budget_admit_transaction(const struct writer *writer,
                                       struct statement *const *statements, size_t count,
                                       struct ticket *ticket);
 
+/* For a write that is judged elsewhere. False says to ask again shortly; otherwise a ticket may
+ * have been issued. */
+bool budget_reserve(const struct writer *writer, const struct statement *statement,
+                    struct ticket *ticket);
+
 enum settlement {
     SETTLED,         /* `*reply` is the client's reply; it may point into `out` */
     SETTLED_DENIED,  /* Redis denied the write itself; send it unchanged for Redis's words */

@@ -71,6 +71,7 @@ struct split_reply {
     struct slice start; /* with no `rest` either, a probed statement is cleared */
     struct outbox *rest;
     const struct statement *statement;
+    bool meets_head;       /* then it is not cleared, but is to be planned */
     bool is_for_all;       /* it stands for a whole transaction, or for all of a spread statement */
     bool grows_other_keys; /* than those under a split rule, and a budget concerns them */
 };

@@ -86,7 +86,11 @@ static void answer(void *turn, void *tag, const struct split_reply *reply) {
     struct request *request = tag;
     size_t len = reply->start.bytes.len + reply->rest->bytes;
     struct text refusal = {0};
-    split_account(client, reply);
+    struct split_reply unreserved = *reply;
+    unreserved.grows_other_keys &= !ticket_is_issued(&request->ticket);
+    split_account(client, &unreserved);
+    if (ticket_is_issued(&request->ticket))
+        budget_settle(&client->writer, &request->ticket, reply->outcome, &(struct slice){0}, NULL);
     if (reply->outcome != OUTCOME_REPLY) {
         request_fail(request, reply->outcome);
         return;
@@ -135,7 +139,8 @@ static enum progress handle_planned(struct client *client, const struct statemen
     size_t len = statement->request.bytes.len;
     if (turn && (turn->bytes + len > MOST_COLLECTED_BYTES || len >= HEAVY_MESSAGE ||
                  must_keep_order(client, route_of(client, statement)) ||
- (command_is(statement->command, "del") && pool_right(client->caller.pool, RIGHT_UNLINK) == ANSWER_UNKNOWN))) {
+                 (command_is(statement->command, "del") &&
+                  pool_right(client->caller.pool, RIGHT_UNLINK) == ANSWER_UNKNOWN))) {
         split_seal(client);
         return PROGRESS_HELD;
     }
@@ -143,14 +148,19 @@ static enum progress handle_planned(struct client *client, const struct statemen
     struct statement *unlink = is_held ? NULL : unlink_for(client, statement, &is_held);
     if (is_held)
         return PROGRESS_HELD;
+    struct request *request = request_prepare(client);
+    if (!budget_reserve(&client->writer, statement, &request->ticket)) {
+        request_discard(request);
+        return dispatch_later(client, OUTCOME_CONTENDED);
+    }
     if (!turn) {
         turn = split_turn_new(client, &hooks, NULL);
         turn->phase = SPLIT_COLLECTING;
     }
     note_write(client, statement);
     turn->bytes += len;
-    errand_add(turn->errand, unlink ? unlink : statement, SPLIT_PLANNED, request_new(client));
- statement_free(unlink);
+    errand_add(turn->errand, unlink ? unlink : statement, SPLIT_PLANNED, request_enqueue(request));
+    statement_free(unlink);
     if (client->caching) {
         split_set_preamble(client);
         split_seal(client);
@@ -160,12 +170,9 @@ static enum progress handle_planned(struct client *client, const struct statemen
 
 static void probed(void *turn, void *tag, const struct split_reply *reply) {
     struct client *client = ((struct split_turn *)turn)->client;
-    bool must_wait =
-        reply->statement->command->handling == HANDLE_BLOCKING && reply_is_nil(reply->start.bytes);
     (void)tag;
-    client->split_verdict = SPLIT_CLEARED;
-    if (reply->outcome == OUTCOME_REPLY &&
-        (must_wait || reply->start.bytes.len + reply->rest->bytes == 0))
+    client->split_verdict = reply->meets_head ? SPLIT_MEETS_HEAD : SPLIT_CLEARED;
+    if (reply->outcome == OUTCOME_REPLY && reply->start.bytes.len == 0)
         return;
     client->split_verdict = SPLIT_ANSWERED;
     answer(turn, request_new(client), reply);
@@ -201,7 +208,7 @@ static enum progress handle_too_soon(struct client *client, const struct stateme
 
 handler *split_handler(struct client *client, const struct statement *statement) {
     enum handling handling = statement->command->handling;
-    if (client->split_verdict != SPLIT_UNASKED)
+    if (client->split_verdict == SPLIT_CLEARED || client->split_verdict == SPLIT_ANSWERED)
         return client->split_verdict == SPLIT_ANSWERED ? handle_answered : NULL;
     if (lists_keys(statement))
         return handle_split_keyspace;
@@ -212,7 +219,7 @@ handler *split_handler(struct client *client, const struct statement *statement)
         return way == SPLIT_UNKNOWN ? handle_too_soon : handle_forbidden;
     if (route_of(client, statement).slot == MANY_SLOTS)
         return handling == HANDLE_SPREAD ? handle_split_spread : NULL;
-    if (way == SPLIT_PROBED)
+    if (way == SPLIT_PROBED && client->split_verdict == SPLIT_UNASKED)
         return handle_probed;
     return handling == HANDLE_BLOCKING && statement_wait(statement) > NEVER_WAITS
                ? handle_split_blocking

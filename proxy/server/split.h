@@ -20,7 +20,7 @@ struct split_turn {
 };
 
 /* What an errand has made of the request that is being offered. */
-enum split_verdict { SPLIT_UNASKED, SPLIT_CLEARED, SPLIT_ANSWERED };
+enum split_verdict { SPLIT_UNASKED, SPLIT_CLEARED, SPLIT_MEETS_HEAD, SPLIT_ANSWERED };
 
 /* split.c */
 /* NULL if the statement goes its ordinary way. */

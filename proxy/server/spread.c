@@ -184,6 +184,10 @@ enum progress handle_split_spread(struct client *client, const struct statement 
     static const struct errand_hooks hooks = {part_answered, parts_were_run, SPLIT_HOOKS};
     if (!client_is_drained(client) || !choose_links(client, statement->request.bytes.len))
         return PROGRESS_HELD;
+    bool is_held = false;
+    struct statement *unlink = unlink_for(client, statement, &is_held);
+    if (is_held)
+        return PROGRESS_HELD;
     struct errand *errand = split_turn_new(client, &hooks, NULL)->errand;
     struct request *request = request_new(client);
     if (statement->command->flags & COMMAND_READS && reply_rule(&client->writer, statement)) {
@@ -193,7 +197,8 @@ enum progress handle_split_spread(struct client *client, const struct statement 
     note_write(client, statement);
     request->call.replies = 1;
     client->busy = true;
-    spread_send(request, statement);
+    spread_send(request, unlink ? unlink : statement);
+    statement_free(unlink);
     split_set_preamble(client);
     errand_start_together(errand);
     return PROGRESS_TAKEN;

@@ -142,8 +142,8 @@ struct draft {
 
 static void add_route(struct chart *chart, const struct chart_row *row, struct draft *draft) {
     while (row) {
- struct chart_row *page = row->page == IN_ROOT ? NULL : &chart->rows[row->page];
-if (page && !page->key_number) {
+        struct chart_row *page = row->page == IN_ROOT ? NULL : &chart->rows[row->page];
+        if (page && !page->key_number) {
             draft->numbered[draft->key_count - 1] = page;
             page->key_number = ++draft->key_count;
             chart_write_name(chart, page, &draft->pages);

@@ -61,7 +61,7 @@ static bool awaits_record(struct operation *operation) {
 
 void errands_wake(struct splitter *splitter) {
     struct errand *errand = NULL;
- CDL_FOREACH2(splitter->sleepers, errand, next_sleeper) {
+    CDL_FOREACH2(splitter->sleepers, errand, next_sleeper) {
         if (evtimer_pending(errand->timer, NULL)) {
             evtimer_del(errand->timer);
             errand_release(errand);
@@ -81,8 +81,13 @@ bool operation_prepare(struct operation *operation) {
 
 static void deliver_first(struct errand *errand) {
     struct operation *operation = errand->first;
-    struct split_reply reply = {operation->outcome,   operation->reply,   &operation->rest,
-                                operation->statement, errand->is_refused, false};
+    struct split_reply reply = {operation->outcome,
+                                operation->reply,
+                                &operation->rest,
+                                operation->statement,
+                                operation->meets_head,
+                                errand->is_refused,
+                                false};
     for (size_t i = 0;
          operation->statement->command->flags & COMMAND_GROWS && i < operation->key_count; i++)
         reply.grows_other_keys |=
@@ -100,8 +105,9 @@ static void finish(struct errand *errand) {
     const struct errand_hooks *hooks = errand->hooks;
     void *context = errand->context;
     if (errand->timer) {
- event_free(errand->timer);
- CDL_DELETE2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper); }
+        event_free(errand->timer);
+        CDL_DELETE2(errand->splitter->sleepers, errand, prev_sleeper, next_sleeper);
+    }
     text_release(&errand->preamble);
     transaction_release(errand);
     account_free(errand, sizeof *errand);

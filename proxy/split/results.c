@@ -69,11 +69,10 @@ static void take_need(struct operation *operation, struct slice signal, struct s
 
 static void take_unsupported(struct operation *operation, struct span key) {
     char reason[160];
-    if (operation->errand->is_transaction && operation->probe != PROBE_NONE) {
+    if (operation->probe == PROBE_PLANS ||
+        (operation->errand->is_transaction && operation->probe != PROBE_NONE)) {
         operation->meets_head = true;
         operation_answer(operation, slice_borrow(SPAN("")));
-    } else if (operation->probe == PROBE_PLANS) {
-        operation_plan(operation, SPLIT_PLANNED);
     } else if (operation->statement->command->name[0] == 'x') {
         operation_answer(operation, slice_borrow(SPAN(WRONGTYPE_ERROR)));
     } else {
@@ -172,7 +171,7 @@ static void note_split(struct operation *operation, struct span key, bool writes
 }
 
 static const char *unit_of(enum value_type type) {
- return type == TYPE_STRING ? "value bytes" : "elements";
+    return type == TYPE_STRING ? "value bytes" : "elements";
 }
 
 static void report_whole(struct operation *operation, struct span key, enum value_type type,
@@ -185,8 +184,7 @@ static void report_whole(struct operation *operation, struct span key, enum valu
     if (log_allowed(LOG_KEY_STATE))
         log_line("a key is over its budget on a write from %s: key %s has %" PRId64
                  " %s, and stays whole: %s",
-                 operation->errand->client, quote(key).text, size,
-                 unit_of(type), reason);
+                 operation->errand->client, quote(key).text, size, unit_of(type), reason);
 }
 
 static void take_note(struct operation *operation, const struct operand *key, struct span items,
@@ -202,7 +200,8 @@ static void take_note(struct operation *operation, const struct operand *key, st
     int64_t size = 0;
     reply_to_integer(reply_take(&items), &size);
     if (items.len > 0 && log_allowed(LOG_KEY_STATE))
-        log_line("a key is split after a write from %s: key %s has %" PRId64 " %s", errand->client, quote(*key->name).text, size, unit_of(type));
+        log_line("a key is split after a write from %s: key %s has %" PRId64 " %s", errand->client,
+                 quote(*key->name).text, size, unit_of(type));
     if (span_starts(items, ":1"))
         record_doubt(errand->splitter->splits, errand->caller->pool->identity.db);
     bool is_cramped = span_is(state, "cramped");
@@ -239,7 +238,9 @@ void notes_take(struct operation *first, struct span reply) {
     struct span notes;
     bool writes = false;
     assert(first);
- if (reply_open(reply, &notes) <= 0) return; for (const struct operation *operation = first; operation; operation = operation->next_in_call)
+    if (reply_open(reply, &notes) <= 0)
+        return;
+    for (const struct operation *operation = first; operation; operation = operation->next_in_call)
         writes |= operation->step.flags & STEP_WRITES;
     for (struct operation *operation = first; notes.len > 0;) {
         struct span items;

@@ -28,6 +28,7 @@ struct ward {
     int64_t swept_from;
     bool is_busy;
     bool has_record;
+    bool is_loading;
     bool backs_off; /* after a failure */
 
     bool has_complained;
@@ -164,8 +165,13 @@ static void checked(struct batch *batch) {
     bool is_answered = batch->worst == OUTCOME_REPLY && !span_starts(reply.bytes, "-LOADING") &&
                        !span_starts(reply.bytes, "-BUSY");
     bool is_shut_out = batch->worst == OUTCOME_LOGGED_OUT;
-    /* A server that is loading lists only some of its databases. */
-    ward->steward->subscriptions -= span_starts(reply.bytes, "-LOADING");
+    bool is_loading = span_starts(reply.bytes, "-LOADING");
+    /* Nothing can be served meanwhile, and INFO has listed only some of the databases. */
+    if (is_loading)
+        ward->steward->serve_at = now_of(ward->steward) + FIRST_READ_MS;
+    if (ward->is_loading && !is_loading)
+        ward->steward->has_surveyed = false;
+    ward->is_loading = is_loading;
     batch_clear(batch);
     ward->is_busy = false;
     ward->database->is_unread = !is_answered && !is_shut_out && ward->database->is_unread;
@@ -290,7 +296,8 @@ static void work(struct task *task) {
     bool has_read = steward->has_surveyed;
     for (struct database *database = NULL; (database = database_after(splits, database));) {
         /* A record that cannot be read must not keep keycap from serving. */
-        has_read &= !database->is_unread || (database->ward && database->ward->check_at);
+        has_read &= !database->is_unread ||
+                    (database->ward && database->ward->check_at && !database->ward->is_loading);
         attend(steward, database, hurries);
     }
     if (!steward->serve_at)

@@ -102,8 +102,8 @@ void errand_begin_transaction(struct errand *errand, struct statement *const *st
 
 void errand_start_transaction(struct errand *errand, bool is_whole) {
     struct text thaws = {0};
- assert(errand->first);
- errand->is_whole = is_whole;
+    assert(errand->first);
+    errand->is_whole = is_whole;
     errand->stage = STAGE_PREPARING;
     for (struct operation *operation = errand->first; operation; operation = operation->next) {
         text_append(&thaws, text_slice(&operation->step.thaws).bytes);
@@ -171,6 +171,29 @@ static bool settle_probe(struct operation *operation) {
     operation->step = (struct step){"keys", "foreign", .flags = STEP_NEVER_NATIVE | STEP_DIRECT};
     step_set(&operation->step, "protocol", errand_protocol(operation->errand));
     return true;
+}
+
+/* A budget cannot see what a step does to its key. So once a step grows such a key, all that the
+ * budgets would have judged become steps, and are judged as totals. Returns whether any did. */
+static bool plan_budgeted(struct errand *errand) {
+    bool is_needed = false;
+    bool has_planned = false;
+    for (const struct operation *operation = errand->check->next; operation;
+         operation = operation->next) {
+        is_needed |= operation->probe == PROBE_PLANS && operation->meets_head;
+        if (operation->probe == PROBE_NONE && operation->step.flags & STEP_MOVES_HEADS) {
+            const struct terms *terms = &operation->keys[operation->key_count - 1].terms;
+            is_needed |= terms->rule && !terms->splits;
+        }
+    }
+    for (struct operation *operation = errand->check->next; operation && is_needed;
+         operation = operation->next) {
+        if (operation->probe == PROBE_PLANS) {
+            operation_plan(operation, SPLIT_PLANNED);
+            has_planned = true;
+        }
+    }
+    return has_planned;
 }
 
 static void commit(struct errand *errand) {
@@ -248,6 +271,9 @@ void transaction_advance(struct errand *errand) {
         send_all(errand, errand->is_whole ? 0 : WIRE_CHECK_ONLY);
     } else if (errand->is_whole) {
         errand->stage = STAGE_NONE;
+    } else if (plan_budgeted(errand)) {
+        errand->check->state = OPERATION_READY;
+        errand->stage = STAGE_PREPARING;
     } else {
         commit(errand);
     }

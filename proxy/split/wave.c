@@ -158,8 +158,8 @@ static void answered(struct batch *batch) {
     errand->sends_source = false;
     for (size_t i = 0; i < batch->count; i++, first = first->next_call) {
         struct slice reply = batch->parts[i]->reply;
- assert(first);
- if (errand->preamble.block)
+        assert(first);
+        if (errand->preamble.block)
             reply_take(&reply.bytes);
         if (batch->parts[i]->outcome == OUTCOME_NO_ROOM && first->next_in_call &&
             !errand->is_transaction) {

@@ -92,7 +92,7 @@ static int64_t add_rule(struct wire *wire, const struct operand *key) {
                   prefix_is_recorded(errand->splitter->splits, errand->caller->pool->identity.db,
                                      (struct span){key->name->data, terms->prefix_len}, false);
     text_append(item, terms->splits ? SPAN("{\"splits\":1") : SPAN("{\"other\":1"));
-    add_if_set(item, ",\"spares_split\":", terms->trims);
+    add_if_set(item, ",\"trims\":", terms->trims);
     add_if_set(item, ",\"elements\":", terms->elements);
     add_if_set(item, ",\"piece\":", terms->piece_elements);
     add_if_set(item, ",\"bytes\":", terms->bytes);

@@ -87,7 +87,8 @@ for route = 1, #routes, 6 + 4 * depth do
         growth = (growth or 0) + delta
     end
     replies[#replies + 1], at = reply, at + argc
-    reply_bytes = reply_bytes + (type(reply) == "string" and #reply or 0)
+    local value = type(reply) == "table" and reply[1] or reply
+    reply_bytes = reply_bytes + (type(value) == "string" and #value or 0)
     if reply_bytes > 2 ^ 20 then break end
 end
 if growth then

@@ -140,6 +140,10 @@ function ordered.move(op, key, keys)
     local element = call("LINDEX", row.name, op.reverse and -1 or 0)
     push(to, op.front, {element}, 1, 1)
     cut(from, cover(from, op.reverse and from.ordered.size - 1 or 0, 1))
+    local rule, size = keys[2].rule, to.ordered.size
+    if to.plain and rule and rule.trims and size > rule.total_elements then
+        cut(to, cover(to, op.front and size - 1 or 0, 1))
+    end
     return element
 end
 

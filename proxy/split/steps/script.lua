@@ -74,6 +74,14 @@ local function is_awaited(key, kind)
     return key.was == "none" and (kind == "list" or kind == "zset")
 end
 
+-- Of a reply, in elements, of which one is worth some bytes.
+local function cost_of(reply)
+    if type(reply) ~= "table" then return type(reply) == "string" and #reply / 256 or 0 end
+    local cost = #reply
+    for _, item in ipairs(reply) do cost = cost + (type(item) == "string" and #item / 256 or 0) end
+    return cost
+end
+
 local function perform(op, first_key)
     local key = open(first_key)
     local keys, is_plain = key.alone, not key.split
@@ -102,8 +110,7 @@ local function perform(op, first_key)
         result = result or use(op.use)[op.step](op, key, keys)
         if op.writes and loaded.head then loaded.head.settle(keys) end
     end
-    local kind = type(result)
-    run.spent = run.spent + (kind == "string" and #result / 256 or kind == "table" and #result or 0)
+    run.spent = run.spent + cost_of(result)
     if op.grown and not failed(result) then
         for i = math.max(op.grown, 1), op.grown > 0 and op.grown or #keys do
             local grown = keys[i]

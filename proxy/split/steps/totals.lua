@@ -118,7 +118,8 @@ function follow.move(model, change, at, source)
     if source == model or source.type ~= change.type or member and not holding(source, member) then
         return
     end
-    if not (member and holding(model, member)) then
+    local is_trimmed = change.type == "list" and model.key.rule and model.key.rule.trims
+    if not is_trimmed and not (member and holding(model, member)) then
         grow(model, change.type, 1, source.weight / source.size)
     end
     if member then model.members[member], source.members[member] = 0, false end
@@ -134,7 +135,7 @@ end
 
 local function verdict(model, size, weight)
     local rule, index = model.key.rule or {}, model.key.index
-    if rule.spares_split and model.split and model.split == model.key.split then return end
+    if rule.trims and model.split and model.split == model.key.split then return end
     if model.type ~= "string" and model.size > math.max(size, rule.total_elements or 1 / 0) then
         return {{ok = "total"}, index, "elements", model.size}
     elseif model.weight > math.max(weight, rule.total_bytes or 1 / 0) then
