@@ -173,7 +173,12 @@ static struct statement *without_type(const struct client *client, const struct 
 
 struct statement *keyspace_stand_in(const struct client *client,
                                     const struct statement *statement) {
-    extern const char typed_scan_lua[];
+    extern const char typed_scan_lua[], random_key_lua[];
+    const struct command_table *commands = client->worker->router->topology.commands;
+    if (statement->command->handling == HANDLE_RANDOMKEY)
+        return statement_make(
+            commands, 4,
+            (struct span[]){SPAN("EVAL"), span_of(random_key_lua), SPAN("0"), SPAN(PREFIX_RECORD)});
     enum value_type type = TYPE_UNKNOWN;
     struct statement *untyped =
         statement->command->handling == HANDLE_SCAN ? without_type(client, statement, &type) : NULL;
@@ -190,8 +195,7 @@ struct statement *keyspace_stand_in(const struct client *client,
     write_number(&request, type - TYPE_NONE);
     write_word(&request, HEAD_EPOCH);
     text_append(&request, arguments);
-    struct statement *script =
-        statement_parse(client->worker->router->topology.commands, text_slice(&request).bytes);
+    struct statement *script = statement_parse(commands, text_slice(&request).bytes);
     text_release(&request);
     statement_free(untyped);
     return script;
