@@ -83,6 +83,28 @@ SCENARIO(split_memory, a_pipeline_of_reads_of_plain_keys_is_not_held_whole) {
     }
 }
 
+SCENARIO(split_memory, nor_is_one_of_reads_that_give_arrays) {
+    enum { LENGTH = 200 * KIB, READS = 100, WIDENING = 1000 };
+    static const char *const reads[] = {"MGET k:string", "HMGET k:hash large"};
+    struct split_rig rig =
+        split_rig_on_server(server_start(""), (struct split_rule){.elements = 100}, TIGHT);
+    EXPECT_OK(rig.client, "SET k:string %s", filler('x', LENGTH));
+    kind_fill(rig.client, &kinds[KIND_HASH], "k:hash", 300);
+    EXPECT(rig.client, ":1", "HSET k:hash large %s", filler('x', LENGTH));
+    for (size_t read = 0; read < COUNT_OF(reads); read++) {
+        for (int i = 0; i < WIDENING; i++)
+            queue(rig.client, "HGET k:hash absent");
+        for (int i = 0; i < WIDENING; i++)
+            EXPECT_NEXT(rig.client, "(nil)");
+        queue(rig.client, "HDEL k:hash e%zu", read);
+        for (int i = 0; i < READS; i++)
+            queue(rig.client, "%s", reads[read]);
+        EXPECT_NEXT(rig.client, ":1");
+        for (int i = 0; i < READS; i++)
+            cr_assert_eq(receive(rig.client)->items[0].length, LENGTH);
+    }
+}
+
 SCENARIO(split_memory, a_string_stays_whole_while_redis_has_no_room_for_a_copy) {
     enum { LENGTH = 12 * MIB };
     struct split_rig rig = split_rig_on_server(

@@ -65,6 +65,10 @@ SCENARIO(split_neighbours, moves_and_pushes_that_race_share_a_budget) {
     check_racing_moves_and_pushes("k:plain");
 }
 
+SCENARIO(split_neighbours, moves_from_a_split_key_and_pushes_that_race_share_one_too) {
+    check_racing_moves_and_pushes("k:split");
+}
+
 SCENARIO(split_neighbours, a_transaction_makes_room_in_a_key_of_a_nested_rule) {
     struct split_rig rig = rig_with_rules("{prefix: 'k:r:', max_elements: 5}");
     kind_fill(rig.client, LIST, "k:r:a", 5);
@@ -85,6 +89,10 @@ static void check_that_a_move_trims(const char *source) {
 
 SCENARIO(split_neighbours, a_move_into_a_full_key_of_a_trim_rule_trims) {
     check_that_a_move_trims("k:plain");
+}
+
+SCENARIO(split_neighbours, a_move_from_a_split_key_trims_too) {
+    check_that_a_move_trims("k:split");
 }
 
 SCENARIO(split_neighbours, a_reply_budget_holds_for_a_split_key_in_a_transaction) {

@@ -134,3 +134,28 @@ SCENARIO(split_unfinished, the_record_stays_while_the_first_key_is_split) {
     EXPECT(rig.redis->admin, ":1", "EXISTS " PREFIX_RECORD);
     cr_assert_eq(server_calls(rig.redis, "append"), 1);
 }
+
+SCENARIO(split_unfinished, a_process_that_starts_while_redis_loads_finds_every_database) {
+    /* Redis serves its clients after each key that it loads. */
+    struct server *redis = server_start(
+        "key-load-delay 20000\nloading-process-events-interval-bytes 1024\nrdbcompression no\n");
+    struct split_rig rig = split_rig_on_server(redis, FOUR_ELEMENTS, "");
+    EXPECT_OK(redis->admin, "DEBUG POPULATE 1000 other 1024");
+    EXPECT_OK(rig.client, "SELECT 3");
+    kind_fill(rig.client, SET, "k:set", 20);
+    proxy_stop(rig.proxy);
+    EXPECT_OK(redis->admin, "SAVE");
+    EXPECT_OK(redis->admin, "CONFIG RESETSTAT");
+    struct conn *reloader = conn_open(redis->port);
+    post(reloader, "DEBUG RELOAD NOSAVE");
+    WAIT_UNTIL(info_number(redis->admin, "persistence", "loading") == 1);
+    struct proxy *late = proxy_start(redis->port, LONG_TIMEOUT);
+    WAIT_UNTIL(reply_is(call(redis->admin, "INFO commandstats"), "*cmdstat_getrange:*"));
+    /* keycap then asks for the list of databases again, and still too early. */
+    sleep_ms(150);
+    EXPECT_OK(redis->admin, "CONFIG SET key-load-delay 0");
+    EXPECT_NEXT(reloader, "+OK");
+    struct conn *client = conn_open(late->port);
+    EXPECT_OK(client, "SELECT 3");
+    EXPECT_HOLDS(client, SET, "k:set", 20);
+}
