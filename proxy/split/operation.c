@@ -66,6 +66,12 @@ void operation_answer_text(struct operation *operation, struct text *reply) {
     text_release(reply);
 }
 
+void operation_go_raw(struct operation *operation, const char *right, bool asks_types_first) {
+    operation->is_raw = true;
+    operation->missing_right = right;
+    operation->asks_types_first = asks_types_first;
+}
+
 void operation_fail(struct operation *operation, enum outcome outcome) {
     operation_answer(operation, slice_borrow(SPAN("")));
     bool is_in_doubt = outcome == OUTCOME_IN_DOUBT && operation->step.flags & STEP_WRITES;
@@ -193,9 +199,13 @@ static void plan_step(struct operation *operation, const struct planner *planner
         *step = (struct step){.type = type, .flags = flags | STEP_DIRECT | STEP_INVALID};
         step_is(step, "keys", "invalid");
         /* Lua cannot run these, and Redis reads their arguments before it looks at the key. */
-        operation->is_raw =
-            !operation->errand->is_transaction &&
-            (statement->command->handling == HANDLE_BLOCKING || statement->argc >= LUA_ARGUMENTS);
+        bool blocks = statement->command->handling == HANDLE_BLOCKING;
+        if (!operation->errand->is_transaction) {
+            operation->is_raw = blocks || statement->argc >= LUA_ARGUMENTS;
+        } else if (blocks) {
+            operation->probe = PROBE_IGNORES;
+            step_is(step, "keys", "skip");
+        }
         return;
     }
     int db = operation->errand->caller->pool->identity.db;

@@ -94,7 +94,7 @@ struct step {
 enum operation_state { OPERATION_NEW, OPERATION_READY, OPERATION_DONE };
 
 /* What a probe does about a split key. */
-enum probe { PROBE_NONE, PROBE_PLANS, PROBE_MISTYPES, PROBE_REFUSES };
+enum probe { PROBE_NONE, PROBE_PLANS, PROBE_MISTYPES, PROBE_REFUSES, PROBE_IGNORES };
 
 struct operation {
     struct operation *next;
@@ -107,10 +107,10 @@ struct operation {
     enum operation_state state;
     enum probe probe;
     bool is_upkeep;
-    bool is_silent;     /* nobody asked for it */
-    bool is_scripted;   /* Redis's own reply has hinted at a head */
-    bool is_raw;        /* it goes to Redis as it is, for Redis's own refusal */
-    bool lacks_scripts; /* so Redis is also asked for the types of its keys */
+    bool is_silent;            /* nobody asked for it */
+    bool is_scripted;          /* Redis's own reply has hinted at a head */
+    bool is_raw;               /* it goes to Redis as it is, for Redis's own refusal */
+    const char *missing_right; /* if so, Redis is also asked for the types of its keys */
     bool asks_types_first;
     bool needs_record;
     bool has_awaited_adoption;
@@ -211,6 +211,8 @@ void operation_plan(struct operation *operation, enum split_way way);
 bool operation_is_native(const struct operation *operation);
 void operation_answer(struct operation *operation, struct slice reply);
 void operation_answer_text(struct operation *operation, struct text *reply);
+/* Has it sent as it is, since the user lacks a right. */
+void operation_go_raw(struct operation *operation, const char *right, bool asks_types_first);
 void operation_fail(struct operation *operation, enum outcome outcome);
 enum size_limit { SIZE_ELEMENTS, SIZE_LENGTH, SIZE_MEMORY, SIZE_ELEMENT_BYTES };
 void operation_refuse_size(struct operation *operation, const struct operand *key,

@@ -157,11 +157,11 @@ bool plan_scan(const struct statement *statement, struct step *step) {
             return false;
     }
     for (size_t i = 3; i < statement->argc; i++) {
-        bool has_value = i + 1 < statement->argc;
-        if (has_value && span_is(statement->argv[i], "count"))
-            plan_integer(statement->argv[++i], &count);
-        else if (span_is(statement->argv[i], "match"))
-            i++;
+        bool is_count = span_is(statement->argv[i], "count");
+        if ((is_count || span_is(statement->argv[i], "match")) && ++i == statement->argc)
+            return false;
+        if (is_count)
+            plan_integer(statement->argv[i], &count);
     }
     if (cursor >= LUA_EXACT && cursor < 2 * LUA_EXACT)
         step->flags |= STEP_NEVER_NATIVE;

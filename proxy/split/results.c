@@ -30,7 +30,7 @@ static void take_plain(struct operation *operation, struct slice reply) {
         operation_answer(operation, slice_borrow(SPAN("")));
     } else if (reply_is_denial_in_script(reply.bytes) && !operation->errand->is_transaction &&
                operation->statement->command->handling != HANDLE_BLOCKING) {
-        operation->is_raw = true;
+        operation_go_raw(operation, operation->statement->command->name, false);
     } else if (shape_is_needed(&operation->step, protocol, reply.bytes)) {
         shape_reply(&operation->step, protocol, reply.bytes, &shaped);
         operation_answer_text(operation, &shaped);

@@ -152,7 +152,8 @@ static bool settle_probe(struct operation *operation) {
     for (size_t i = 0; i < operation->key_count; i++)
         operation->meets_head |= may_have_head(operation->errand, operation_key(operation, i));
     /* After a SELECT, only the step itself sees the right database. */
-    if (!operation->meets_head && !operation->errand->changes_db)
+    if (operation->probe == PROBE_IGNORES ||
+        (!operation->meets_head && !operation->errand->changes_db))
         return true;
     if (operation->probe == PROBE_REFUSES &&
         (operation->meets_head || command->flags & COMMAND_RUNS_SCRIPT)) {

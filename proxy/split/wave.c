@@ -46,17 +46,18 @@ static void take_plain_replies(struct operation *operation, struct slice replies
         *is_in_order &= !operation->is_scripted || operation->errand->is_unordered;
         if (*is_in_order && !operation->is_scripted)
             operation_answer(operation, reply);
-        for (size_t i = 0; operation->lacks_scripts && i < operation->key_count; i++) {
+        for (size_t i = 0; operation->missing_right && i < operation->key_count; i++) {
             if (span_starts(reply_take(&replies.bytes), "+stream") &&
                 operation->step.type != TYPE_UNKNOWN && hints_at_head(operation, reply.bytes))
-                result_refuse_right(operation, operation_key(operation, i), SPAN("EVAL"));
+                result_refuse_right(operation, operation_key(operation, i),
+                                    span_of(operation->missing_right));
         }
     }
 }
 
 /* With no script, a write may go as it is once its keys are known to be plain. */
 static void take_types(struct operation *operation, struct span replies) {
-    operation->asks_types_first = operation->lacks_scripts = false;
+    operation_go_raw(operation, NULL, false);
     for (size_t i = 0; i < operation->key_count; i++) {
         struct span type = reply_take(&replies);
         if (span_starts(type, "+stream") || (reply_is_error(type) && !reply_bars_key(type)))
@@ -83,10 +84,10 @@ static void take_denial(struct operation *operation, struct slice denial) {
         (operation == operation->errand->check && !operation->errand->is_whole))
         operation_answer(operation, slice_borrow(SPAN("")));
     else if (is_harmless && !operation->is_upkeep && !operation->errand->is_transaction)
-        operation->is_raw = operation->lacks_scripts = true;
+        operation_go_raw(operation, "EVAL", false);
     else if (!operation->is_upkeep && !operation->errand->is_transaction &&
              !has_limits(operation) && statement->command->handling != HANDLE_BLOCKING)
-        operation->is_raw = operation->lacks_scripts = operation->asks_types_first = true;
+        operation_go_raw(operation, "EVAL", true);
     else if (reply_bars_key(denial.bytes))
         operation_answer(operation, denial);
     else
@@ -196,7 +197,7 @@ static void send_call(struct operation *first, unsigned wire_flags) {
             flags |= CALL_WRITES;
         if (errand->is_plain_wave && !operation->asks_types_first)
             text_append(&request, operation->statement->request.bytes);
-        for (size_t i = 0; operation->lacks_scripts && i < operation->key_count; i++, count++)
+        for (size_t i = 0; operation->missing_right && i < operation->key_count; i++, count++)
             WRITE_COMMAND(&request, SPAN("TYPE"), operation_key(operation, i));
         count += !operation->asks_types_first;
     }

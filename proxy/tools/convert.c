@@ -70,18 +70,9 @@ static bool take_all_steps(struct workshop *workshop, enum upkeep upkeep,
 /* Returns whether a plain key became split. One that was split already may have been left halfway.
  */
 static bool split_key(struct conversion *conversion, const struct measured_key *key) {
-    struct workshop *workshop = &conversion->workshop;
     struct upkeep_item work = {.name = key->name};
-    struct measured_key after = *key;
-    struct measured_list one = {&after, 1, 1};
-    if (!take_all_steps(workshop, UPKEEP_SPLIT, &work) || key->is_split || !work.was_seen)
-        return false;
-    measure_memory(workshop->session, &one);
-    measure_length(workshop->session, &one);
-    if (one.count == 1 && needs_splitting(conversion, &after))
-        workshop_give_up_on(workshop, key->name,
-                            "it stays whole; is Redis full, or does this user lack a right?");
-    return one.count == 1 && after.is_split;
+    return take_all_steps(&conversion->workshop, UPKEEP_SPLIT, &work) && !key->is_split &&
+           work.was_split;
 }
 
 static struct measured_list *take_user_keys(struct conversion *conversion, const struct span *names,

@@ -88,9 +88,9 @@ static void answer(void *context, void *tag, const struct split_reply *reply) {
 static void see(void *context, struct span key, enum value_type type, int64_t size, bool is_split) {
     (void)type;
     (void)size;
-    (void)is_split;
+
     struct round *round = context;
-    round->next->was_seen |= span_equals(round->next->name, key);
+    round->next->was_split |= is_split && span_equals(round->next->name, key);
 }
 
 static void finish(void *context) {

@@ -23,7 +23,7 @@ struct upkeep_item {
     struct span name;
     bool failed; /* which has been reported */
     bool has_more;
-    bool was_seen; /* split, or over its budget */
+    bool was_split;
     bool is_orphan;
     bool is_gone;
 };

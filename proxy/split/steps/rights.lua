@@ -100,7 +100,7 @@ end
 
 -- A plain key must not outgrow its budget in the hands of a user who cannot split it.
 function rights.demand_for_growth(op, keys)
-    for _, key in ipairs(rights.vet(op, keys) and {} or keys) do
+    for _, key in ipairs(redis.acl_check_cmd and rights.vet(op, keys) and {} or keys) do
         if key.rule and key.rule.splits then rights.demand(key, op.type or "other") end
     end
 end
