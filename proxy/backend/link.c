@@ -162,7 +162,7 @@ void link_close(struct link *link, enum setback setback, const char *reason) {
     return_calls(link, setback);
     if (tells_owner && !owner->closed)
         owner->hooks->lost_link(owner);
-    if (link->is_passage)
+    if (tells_owner && link->is_passage)
         link->is_passage = owner->has_passage = false;
     link->pool->link_count--;
     outbox_clear(&link->out);
