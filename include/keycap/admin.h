@@ -2,6 +2,8 @@
 #ifndef KEYCAP_ADMIN_H
 #define KEYCAP_ADMIN_H
 
+enum { MOST_ADMIN_CONNECTIONS = 64 };
+
 struct admin;
 struct server;
 

@@ -3,9 +3,11 @@
 #ifndef KEYCAP_ADMIN_CONNECTIONS_H
 #define KEYCAP_ADMIN_CONNECTIONS_H
 
+#include "keycap/admin.h"
+
 #include <event2/http.h>
 
-enum { MOST_ADMIN_CONNECTIONS = 64, HEADER_BYTES = 32 * 1024 };
+enum { HEADER_BYTES = 32 * 1024 };
 
 struct connections {
     struct evhttp_connection *open[MOST_ADMIN_CONNECTIONS]; /* the one used last is last */

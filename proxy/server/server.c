@@ -19,7 +19,8 @@ static int64_t raise_descriptor_limit(const struct config *config) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
     getrlimit(RLIMIT_NOFILE, &limit);
-    int64_t kept = DESCRIPTORS_KEPT + (int64_t)config->threads * DESCRIPTORS_KEPT_A_THREAD;
+    int64_t kept = DESCRIPTORS_KEPT + (int64_t)config->threads * DESCRIPTORS_KEPT_A_THREAD +
+                   (config->admin.host ? MOST_ADMIN_CONNECTIONS : 0);
     int64_t fitting = max_i64((int64_t)limit.rlim_cur - kept, 1);
     if (fitting < config->limits.clients)
         log_line("the limit of %" PRId64 " open files leaves room for %" PRId64 " clients",

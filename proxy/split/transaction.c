@@ -5,7 +5,8 @@
  * replaced by a call of the script. */
 #include "plan.h"
 
-/* A name that holds a head, or that may come to as the transaction runs. */
+/* A name that concerns the errand whatever its prefix: it may come to hold a head, or a step may
+ * grow it. */
 struct moved_key {
     UT_hash_handle hh;
     bool has_head;
@@ -91,12 +92,26 @@ static void add_check(struct errand *errand, struct text *thaws) {
     errand->first = check;
 }
 
+/* A step may have to judge such a key, and then every statement on it counts. */
+static void note_budgeted_keys(struct errand *errand, const struct statement *statement) {
+    struct key_list keys = statement_keys(statement);
+    if (keys.count < 2 || split_way(errand->splitter, statement) == SPLIT_UNCONCERNED)
+        return;
+    for (size_t i = 0; i < keys.count; i++) {
+        struct span key = statement->argv[key_position(&keys, i)];
+        struct terms terms = terms_of(errand->splitter, key);
+        if (terms.rule && !terms.splits)
+            moved_key(errand, key, true);
+    }
+}
+
 void errand_begin_transaction(struct errand *errand, struct statement *const *statements,
                               size_t count) {
     errand->is_transaction = true;
     for (size_t i = 0; i < count; i++) {
         errand->changes_db |= statements[i]->command->handling == HANDLE_SELECT;
         errand->flushes_scripts |= command_is(statements[i]->command, "script|flush");
+        note_budgeted_keys(errand, statements[i]);
     }
 }
 

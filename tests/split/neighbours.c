@@ -40,6 +40,10 @@ SCENARIO(split_neighbours, a_move_and_a_push_in_one_transaction_share_a_budget) 
     check_a_move_and_a_push("k:plain");
 }
 
+SCENARIO(split_neighbours, a_move_from_a_split_key_and_a_push_share_one_too) {
+    check_a_move_and_a_push("k:split");
+}
+
 static void check_racing_moves_and_pushes(const char *source) {
     struct split_rig rig = rig_with_rules("{prefix: 'r:', max_elements: 5}");
     struct conn *pusher = conn_open(rig.proxy->port);

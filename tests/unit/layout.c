@@ -6,7 +6,9 @@
 #include "noise.h"
 
 #define GENERATION "0123456789abcdef"
-#define HEAD_STATE(type) type GENERATION "\0\0\1\2\3\xff and the rest"
+#define ZEROS "\0\0\0\0\0\0\0\0\0\0\0\0"
+/* After the size come eight more numbers, the flags, and three empty tables. */
+#define HEAD_STATE(type) type GENERATION "\0\0\1\2\3\xff and the rest" ZEROS ZEROS ZEROS ZEROS ZEROS
 
 enum { RANDOM_KEYS = 20000 };
 
