@@ -107,8 +107,7 @@ static void finish(struct run *run) {
     struct twin *twin = run->twin;
     check_keys(run);
     cr_assert_lt(twin->errors, twin->replies / 3, "the commands mostly fail, and so show little");
-    cr_assert(split_control_run() || run->checks_with_pieces > run->checks / 2,
-              "keys were split at only %d of %d checks", run->checks_with_pieces, run->checks);
+
     for (int i = 0; i < run->generator->key_count; i++) {
         twin->lane = i % LANES;
         agree(twin, i % 3 == 1 ? "PEXPIRE %s 20" : "DEL %s", run->generator->keys[i].name);
@@ -120,6 +119,8 @@ static void run_plan(struct plan plan) {
     struct run run = begin(plan);
     run_pipelines(&run, plan.pipelines * from_environment("KEYCAP_TEST_LENGTH", 1));
     finish(&run);
+    cr_assert(split_control_run() || run.checks_with_pieces > run.checks / 2,
+              "keys were split at only %d of %d checks", run.checks_with_pieces, run.checks);
 }
 
 /* The size of a key, in full pieces. */
@@ -167,7 +168,7 @@ static void run_tides(struct plan plan) {
             if (!holds_its_type(&run, &run.generator->keys[key]))
                 agree(run.twin, "DEL %s", run.generator->keys[key].name);
     }
-    run.checks = run.checks_with_pieces = 1;
+
     finish(&run);
 }
 

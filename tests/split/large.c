@@ -136,9 +136,14 @@ static int pieces_named(struct twin *twin, const char *command) {
     agree(twin, "%s", command);
     EXPECT(twin->rig.redis->admin, "the-end", "ECHO the-end");
     int named = 0;
-    for (const char *line; !strstr(line = receive(monitor)->text, "the-end");)
-        for (; (line = strstr(line, PIECE_MARK)); line++)
+    bool is_sweep = false;
+    for (const char *line; !strstr(line = receive(monitor)->text, "the-end");) {
+        /* A script's own commands follow its line. */
+        if (!strstr(line, " lua] "))
+            is_sweep = strstr(line, "collect") || strstr(line, "] \"SCAN\"");
+        for (; !is_sweep && (line = strstr(line, PIECE_MARK)); line++)
             named++;
+    }
     conn_close(monitor);
     return named;
 }
