@@ -14,6 +14,11 @@ enum {
     /* What one more member can add to a piece's memory, when its table doubles or is first made. */
     TABLE_BYTES_AN_ELEMENT = 16,
     FIRST_TABLE_BYTES = 32 * 1024,
+    /* Under such a budget that is too little to matter, and the script need not ask. */
+    ROOMY_BYTES = 16 * FIRST_TABLE_BYTES,
+    ELEMENT_OVERHEAD = 64,
+    /* How often the general way weighs a piece while a budget's worth is written to it. */
+    WEIGHINGS = 64,
 };
 
 static enum kind kind_of(const struct operation *operation) {
@@ -165,7 +170,7 @@ static void write_limits(const struct chart *chart, const struct operation *firs
     text_append(out, chart->head.type == TYPE_HASH ? SPAN("\1") : SPAN("\0"));
     number_write(out, elements);
     number_write(out, max_i64(elements * 3 / 10, 1));
-    number_write(out, bytes ? max_i64(bytes * 4 / 5 - table, 1) : 0);
+    number_write(out, bytes && bytes < ROOMY_BYTES ? max_i64(bytes * 4 / 5 - table, 1) : 0);
     text_append(
         out,
         (struct span){(char[]){(char)chart->head.depth, (char)rights_are_due(first->errand)}, 2});
@@ -215,7 +220,8 @@ static void write_script_call(struct chart *chart, const struct operation *first
     text_release(&draft.pages);
 }
 
-/* Links the operations. Returns their kinds as bits, or 0 if one of them does not suit. */
+/* Links the operations. Returns their kinds as bits, or 0 if one of them does not suit. `payload`
+ * becomes about the most that one piece gets. */
 static unsigned link_all(struct operation *first, const struct chart *chart, size_t *payload) {
     unsigned kinds = 0;
     size_t count = 0;
@@ -226,9 +232,11 @@ static unsigned link_all(struct operation *first, const struct chart *chart, siz
             !span_equals(operation_key(operation, 0), operation_key(first, 0)))
             return 0;
         kinds |= 1U << kind_of(operation);
-        *payload += operation->statement->request.bytes.len;
+        *payload = (size_t)max_i64(
+            (int64_t)*payload, (int64_t)operation->statement->request.bytes.len + ELEMENT_OVERHEAD);
         operation->next_in_call = ++count < MOST_OPERATIONS ? operation->next : NULL;
     }
+    *payload *= 1 + count / (chart->row_count - chart->first_piece);
     return kinds;
 }
 
@@ -249,7 +257,7 @@ bool direct_send(struct operation *first) {
     int64_t bytes =
         first->keys[0].terms.splits ? first->keys[0].terms.bytes : chart->head.piece_bytes;
     if (grows && bytes &&
-        (bytes < 2 * FIRST_TABLE_BYTES || noise() % (uint64_t)bytes < 16 * payload))
+        (bytes < 2 * FIRST_TABLE_BYTES || noise() % (uint64_t)bytes < WEIGHINGS * payload))
         return false;
 
     struct text request = {0};
