@@ -131,6 +131,20 @@ SCENARIO(split_direct, a_byte_budget) {
     run_trial((struct trial){twin, {1}, &kinds[KIND_HASH], "k:hash", 600, 1500}, 0);
 }
 
+/* There the script takes no memory reading, and relies on the general way's. */
+SCENARIO(split_direct, a_roomy_byte_budget) {
+    enum { FIELDS = 3000, VALUE_BYTES = 1000 };
+    struct split_rig rig =
+        split_rig_on_server(server_start(""), (struct split_rule){.bytes = 512 * 1024}, ONE_THREAD);
+    const char *value = filler('v', VALUE_BYTES);
+    skip_in_control_run();
+    for (int i = 0; i < FIELDS; i++)
+        EXPECT(rig.client, ":1", "HSET k:hash f%d %s", i, value);
+    cr_expect_gt(direct_calls(&rig).writes, FIELDS / 2);
+    EXPECT_WITHIN_BUDGET(&rig);
+    audit_hashed_table(&rig, "k:hash");
+}
+
 SCENARIO(split_direct, a_cluster) {
     struct split_rig rig =
         split_rig_on_cluster(cluster_start(""), (struct split_rule){.elements = 12}, ONE_THREAD);
